@@ -1,0 +1,24 @@
+"""How the CPU kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` to run without the GIL, and cache it on disk.
+
+    Kernels work in arrays that their callers own and cannot allocate. That spares every slice and
+    call the reference counting, and shortens compilation.
+    """
+    compiled = numba.njit(function, nogil=True, cache=True, error_model="numpy", _nrt=False)
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile `function` into the kernels that call it; Python cannot call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **options))

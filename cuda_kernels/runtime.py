@@ -1,0 +1,101 @@
+"""Every direct call into CuPy: devices, memory, modules and graphs.
+
+Work goes on the caller's current stream and memory comes from the caller's pool, so device input
+and output need no synchronisation.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpu_gbm.backend.records import Array, HostArray
+
+from .source import OPTIONS
+
+
+class Kernel:
+    """A compiled kernel. Grids and blocks have one dimension."""
+
+    def __init__(self, function: Any, shared_bytes: int) -> None:
+        self._function, self._shared_bytes = function, shared_bytes
+        if shared_bytes:
+            function.max_dynamic_shared_size_bytes = shared_bytes
+
+    def __call__(self, blocks: int, threads: int, *arguments: object) -> None:
+        """Pass device arrays, NumPy scalars, and records as host arrays of one element."""
+        self._function((blocks,), (threads,), arguments, shared_mem=self._shared_bytes)
+
+
+class Gpu:
+    """One CUDA device."""
+
+    xp: Any = cupy
+
+    def __init__(self, index: int) -> None:
+        attributes = cupy.cuda.Device(index).attributes
+        self.index = index
+        self.name: str = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
+        self.multiprocessors: int = attributes["MultiProcessorCount"]
+        self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self._modules: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, str], Kernel] = {}
+
+    @staticmethod
+    def count() -> int:
+        return int(cupy.cuda.runtime.getDeviceCount())
+
+    def active(self) -> AbstractContextManager[object]:
+        device: AbstractContextManager[object] = cupy.cuda.Device(self.index)
+        return device
+
+    def free_bytes(self) -> int:
+        """What can still be allocated, counting the blocks that CuPy's pool holds idle."""
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    def kernel(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
+        """Kernel `name` of `source`, compiled on first use and then cached on disk by CuPy."""
+        if source not in self._modules:
+            self._modules[source] = cupy.RawModule(code=source, options=OPTIONS)
+        if (source, name) not in self._kernels:
+            function = self._modules[source].get_function(name)
+            self._kernels[source, name] = Kernel(function, shared_bytes)
+        return self._kernels[source, name]
+
+    def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
+        """Record `launches`, which must not allocate or copy, as a graph; return its replay."""
+        with cupy.cuda.Stream(non_blocking=True) as stream:  # the default stream cannot capture
+            stream.begin_capture()
+            try:
+                launches()
+            finally:
+                graph = stream.end_capture()
+        return lambda: graph.launch(cupy.cuda.get_current_stream())
+
+    def upload(self, array: HostArray) -> Array:
+        """Copy to the device. Records arrive as bytes, because CuPy has no structured arrays."""
+        if array.dtype.names:
+            array = np.ascontiguousarray(array).view(np.uint8)
+        return cupy.asarray(array)
+
+    def download(self, array: Array) -> HostArray:
+        """Copy to the host, after waiting for the work that is queued."""
+        host: HostArray = array.get()
+        return host
+
+    def adopt(self, array: Any) -> Array:
+        """A NumPy, CuPy or DLPack array on this device, copied only if it is elsewhere."""
+        if isinstance(array, np.ndarray):
+            return self.upload(array)
+        if not isinstance(array, cupy.ndarray):
+            array = cupy.from_dlpack(array)
+        return array if array.device.id == self.index else array.copy()
+
+    @staticmethod
+    def address(array: Array | None) -> int:
+        """A device array's pointer, for a record's field. The caller keeps the array alive."""
+        return 0 if array is None else int(array.data.ptr)

@@ -1,0 +1,44 @@
+"""What a device must do. Everything above this contract is written once, for all devices."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.binning import Binning
+from gpu_gbm.backend.fusion import Formula, Fold, Fused
+from gpu_gbm.backend.growth import Grower, GrowthSettings, GrownTrees
+from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.records import Array, HostArray
+
+
+class Backend(Protocol):
+    """One device. Given the same input, every back end gives the same bits."""
+
+    name: str  # "cpu" or "cuda:N"
+    description: str  # for people: the card's name, or the number of threads
+    xp: Any  # the array module, NumPy or CuPy
+    binning: Binning
+
+    def active(self) -> AbstractContextManager[object]:
+        """Make this the current device. Every other call belongs inside."""
+
+    def to_device(self, array: Any) -> Array:
+        """A NumPy, CuPy or DLPack array in this device's memory, copied only if it is elsewhere."""
+
+    def to_host(self, array: Array) -> HostArray:
+        """One of this device's arrays, as a NumPy array."""
+
+    def fuse(self, formula: Formula, fold: Fold | None = None) -> Fused:
+        """Turn an elementwise formula into one pass over memory."""
+
+    def sum(self, values: Array) -> float:
+        """The sum of a contiguous float64 array, which does not depend on the values' order."""
+
+    def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
+        """Set aside the memory to grow trees on `data`."""
+
+    def add_trees(self, scores: Array, data: BinnedData, trees: GrownTrees, rate: float) -> None:
+        """Walk each row down each tree, and add `rate` times its leaf to `scores[tree, row]`."""
+
+    def predictor(self, forest: PackedForest) -> Predictor:
+        """Load a forest for prediction from raw values."""

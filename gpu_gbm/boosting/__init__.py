@@ -1,0 +1,1 @@
+"""The boosting loop, and the objectives and metrics that drive it."""

@@ -1,0 +1,34 @@
+"""What training sees of a Dataset."""
+
+from dataclasses import dataclass
+
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.records import Array, HostArray
+
+
+@dataclass(frozen=True)
+class Bins:
+    """What each feature's bins mean. Training and validation tables share one.
+
+    A numerical feature's `values` are its bins' upper edges, ascending and ending in +inf. Unless
+    `use_missing` is off or zeros count as missing, one more bin follows, for NaN, whether or not
+    training saw any. A categorical feature's `values` are its bins' categories; bin 0, which takes
+    missing, rare and unseen values, has -1.
+    """
+
+    starts: HostArray  # int64; feature f owns values[starts[f] : starts[f + 1]]
+    values: HostArray  # float64
+    categorical: HostArray  # bool
+    missing_type: HostArray  # uint8, as in the model file: 0 none, 1 zero, 2 NaN
+    lowest: HostArray  # float64: the range of each numerical feature's sample
+    highest: HostArray
+
+
+@dataclass(frozen=True)
+class Table:
+    """A constructed Dataset. Its arrays are in the back end's memory and are never written to."""
+
+    data: BinnedData
+    bins: Bins
+    label: Array  # float64, finite
+    weight: Array | None  # float64, finite, not negative and not all zero

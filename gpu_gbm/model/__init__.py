@@ -1,0 +1,1 @@
+"""The trained model: its trees, its schema and its file."""
