@@ -1,0 +1,90 @@
+"""Picks the device to run on, and loads its back end."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from gpu_gbm.backend import Backend
+from gpu_gbm.errors import DeviceError, InputError
+from gpu_gbm.params import Params
+
+_DEVICE = re.compile(r"auto|cpu|(?:cuda|gpu)(?::(?P<index>\d+))?")
+_INSTALL = "pip install 'gpu_gbm[cuda12]', or 'gpu_gbm[cuda13]' for a CUDA 13 driver"
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # v2, then v1
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: Backend
+    reason: str  # why this device, for people
+
+
+def select(params: Params, input_gpu: int | None = None) -> Choice:
+    """The device that `params` ask for. `input_gpu` is the GPU that holds the input, if any."""
+    device = _DEVICE.fullmatch(params.device_type.lower())
+    if device is None:
+        raise InputError(
+            f"Parameter device_type must be auto, cpu, cuda or cuda:N, not {params.device_type!r}."
+        )
+    asked = f"device_type is {device[0]}"
+    if device[0] == "cpu":
+        return Choice(cpu(params.num_threads), asked)
+
+    index = _gpu_index(device["index"], params.gpu_device_id)
+    reason = "it holds the input" if input_gpu is not None and index is None else None
+    try:
+        backend = _gpu((input_gpu or 0) if index is None else index)
+    except DeviceError as error:
+        # Only a GPU that nobody pointed at may give way to the CPU.
+        if device[0] == "auto" and index is None and input_gpu is None:
+            return Choice(cpu(params.num_threads), f"no GPU is usable: {error}")
+        raise DeviceError(
+            f"The GPU cannot be used: {error} To run without it, set device_type='cpu'."
+        ) from error
+    return Choice(backend, reason or ("a GPU is usable" if device[0] == "auto" else asked))
+
+
+def cpu(threads: int = 0) -> Backend:
+    """The CPU back end; 0 threads or fewer means all that the process may use."""
+    create = import_module("gpu_gbm.cpu_fallback").create
+    backend: Backend = create(threads if threads > 0 else usable_cores())
+    return backend
+
+
+def _gpu(index: int) -> Backend:
+    try:
+        backend: Backend = import_module("gpu_gbm.cuda_kernels").create(index)
+    except ImportError as error:
+        raise DeviceError(f"CuPy cannot be imported ({error}). Install it: {_INSTALL}.") from error
+    return backend
+
+
+def _gpu_index(suffix: str | None, gpu_device_id: int) -> int | None:
+    if suffix is None:
+        return gpu_device_id if gpu_device_id >= 0 else None
+    if gpu_device_id >= 0 and gpu_device_id != int(suffix):
+        raise InputError(f"device_type=cuda:{suffix} contradicts gpu_device_id={gpu_device_id}.")
+    return int(suffix)
+
+
+def usable_cores() -> int:
+    """The cores in this process's affinity mask, capped by its container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)  # Linux only
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, _quota(_CGROUP) or cores)
+
+
+@cache
+def _quota(cgroup: Path) -> int | None:
+    for files in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            words = " ".join((cgroup / file).read_text(encoding="ascii") for file in files).split()
+            quota, period = map(int, words)
+            if quota > 0:
+                return -(-quota // period)
+    return None

@@ -1,0 +1,53 @@
+"""Messages for the user, filtered by the `verbosity` of the call that they come from."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from gpu_gbm.errors import InputError
+
+WARNINGS, INFO = 0, 1  # the lowest verbosity at which each is shown
+
+_level = ContextVar("verbosity", default=INFO)  # so that fits in two threads keep their own
+_outputs: dict[int, Callable[[str], object]] = {
+    INFO: print,
+    WARNINGS: lambda message: print(message, file=sys.stderr),
+}
+
+
+def register_logger(
+    logger: Any, info_method_name: str = "info", warning_method_name: str = "warning"
+) -> None:
+    """Send all messages to `logger`, and no longer to the standard streams."""
+    names = {INFO: info_method_name, WARNINGS: warning_method_name}
+    for name in names.values():
+        if not callable(getattr(logger, name, None)):
+            raise InputError(f"The logger has no method {name!r}.")
+    _outputs.update({level: getattr(logger, name) for level, name in names.items()})
+
+
+@contextmanager
+def verbosity(level: int) -> Iterator[None]:
+    """Filter the messages of the calls inside: below 0 none, 0 warnings, 1 or more all."""
+    token = _level.set(level)
+    try:
+        yield
+    finally:
+        _level.reset(token)
+
+
+def report(message: str) -> None:
+    """Output that the user asked for, through a callback: no verbosity hides it."""
+    _outputs[INFO](message)
+
+
+def info(message: str) -> None:
+    if _level.get() >= INFO:
+        _outputs[INFO](f"[gpu_gbm] {message}")
+
+
+def warning(message: str) -> None:
+    if _level.get() >= WARNINGS:
+        _outputs[WARNINGS](f"[gpu_gbm] Warning: {message}")

@@ -1,0 +1,114 @@
+"""LightGBM's parameters: each is declared once, and acts, is harmless, or is refused by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import choices, learning, running
+from gpu_gbm.params.declaration import Declaration, Role
+from gpu_gbm.params.values import as_text
+
+_SEEDS = (  # in the order in which LightGBM derives them
+    "data_random_seed",
+    "bagging_seed",
+    "drop_seed",
+    "feature_fraction_seed",
+    "objective_seed",
+    "extra_seed",
+)
+
+
+@dataclass(frozen=True)
+class Params(
+    learning.Boosting,
+    learning.Trees,
+    learning.Binning,
+    learning.Objectives,
+    learning.Evaluation,
+    learning.Sampling,
+    learning.Constraints,
+    running.Device,
+    running.Workers,
+    running.Prediction,
+    running.Files,
+):
+    """Every parameter under its canonical name, checked. Build it with `parse`."""
+
+    @classmethod
+    def parse(cls, *given: Mapping[str, Any] | None) -> Self:
+        """Read mappings of names or aliases to values. A later mapping overrides an earlier one."""
+        values = {name: value for mapping in given for name, value in canonical(mapping).items()}
+        for name, value in values.items():
+            DECLARATIONS[name].require_built(value)
+        if "seed" in values:
+            values = _derived_seeds(values["seed"]) | values
+        metrics = values.get("metric") or [
+            choices.METRICS.canonical("metric", values.get("objective", cls.objective))
+        ]
+        values["metric"] = tuple(name for name in metrics if name != choices.NO_METRIC)
+        params = cls(**values)
+        params._check_classes()
+        return params
+
+    def _check_classes(self) -> None:
+        multiclass = self.objective in choices.MULTICLASS_OBJECTIVES
+        if multiclass != (self.num_class > 1):
+            needed = "of 2 or more" if multiclass else "of 1"
+            raise InputError(
+                f"Objective {self.objective} needs a num_class {needed}, not {self.num_class}."
+            )
+        for metric in self.metric:
+            if multiclass != (metric in choices.MULTICLASS_METRICS):
+                raise InputError(f"Metric {metric} does not suit objective {self.objective}.")
+
+    def for_model_file(self) -> dict[str, str]:
+        """The parameters that shape the model, as text."""
+        return {
+            name: as_text(getattr(self, name))
+            for name, declaration in DECLARATIONS.items()
+            if declaration.role is Role.ACTS
+        }
+
+
+DECLARATIONS = {
+    field.name: Declaration(field.name, field.type, field.default, **field.metadata)
+    for section in Params.__bases__
+    for field in fields(section)
+}
+_BY_ALIAS = {
+    alias: declaration
+    for name, declaration in DECLARATIONS.items()
+    for alias in (name, *declaration.aliases.split())
+}
+
+
+def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Just the parameters that are set, typed and by canonical name. None means not set."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"Parameters must be a dict, not {type(given).__name__}.")
+    values: dict[str, Any] = {}
+    set_by: dict[str, str] = {}
+    for alias, raw in (given or {}).items():
+        if alias not in _BY_ALIAS:
+            raise choices.unknown("parameter", str(alias), _BY_ALIAS)
+        if raw is None:
+            continue
+        name = _BY_ALIAS[alias].name
+        if name == "objective" and callable(raw):
+            raw = "custom"
+        value = DECLARATIONS[name].read(raw)
+        if values.setdefault(name, value) != value:
+            raise InputError(
+                f"{set_by[name]}={values[name]!r} and {alias}={value!r} both set {name}. Keep one."
+            )
+        set_by[name] = alias
+    return values
+
+
+def _derived_seeds(seed: int) -> dict[str, int]:
+    seeds = {}
+    for name in _SEEDS:
+        seed = (214013 * seed + 2531011) % 2**32
+        seeds[name] = (seed >> 16 & 0x7FFF) % 32767
+    return seeds

@@ -1,0 +1,79 @@
+"""How a parameter is declared: as a dataclass field that says what becomes of its value."""
+
+import operator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from gpu_gbm.errors import InputError
+from gpu_gbm.params.choices import Choices
+from gpu_gbm.params.values import READERS, UNREADABLE
+
+T = TypeVar("T")
+
+INT_MAX = 2**31 - 1
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class Role(Enum):
+    ACTS = "acts"  # shapes the model, and is listed in its file
+    RUNS = "runs"  # says how to run; the model is the same at any value
+    INERT = "accepted"  # cannot change the result here
+    UNBUILT = "refused"  # would act, so any value but the default is an error
+
+
+class Options(TypedDict, total=False):
+    aliases: str  # separated by spaces
+    range: str  # such as "> 0, <= 1"
+    choices: Choices
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    type: object
+    default: Any
+    role: Role
+    doc: str
+    aliases: str = ""
+    range: str = ""
+    choices: Choices | None = None
+
+    def read(self, value: object) -> Any:
+        """`value` in the declared type and range, with names made canonical."""
+        reader, kind = READERS[self.type]
+        try:
+            typed = reader(value)
+        except UNREADABLE:
+            raise InputError(f"Parameter {self.name} must be {kind}, not {value!r}.") from None
+        for limit in filter(None, self.range.split(",")):
+            comparison, bound = limit.split()
+            if not _COMPARISONS[comparison](typed, float(bound)):
+                raise InputError(f"Parameter {self.name} must be {limit.strip()}, not {typed}.")
+        if self.type is int and abs(typed) > INT_MAX:
+            raise InputError(f"Parameter {self.name} must fit 32 bits, not be {typed}.")
+        if self.choices is None:
+            return typed
+        if isinstance(typed, str):
+            return self.choices.canonical(self.name, typed)
+        return tuple(dict.fromkeys(self.choices.canonical(self.name, name) for name in typed))
+
+    def require_built(self, value: Any) -> None:
+        if self.role is Role.UNBUILT and value != self.default:
+            raise InputError(f"Parameter {self.name}={value!r} is not supported yet.")
+        if self.choices is not None:
+            for name in [value] if isinstance(value, str) else value:
+                if name in self.choices.unbuilt:
+                    built = ", ".join(self.choices.built)
+                    raise InputError(f"{self.name}={name!r} is not supported yet. Use: {built}.")
+
+
+@dataclass(frozen=True)
+class _Declarer:
+    role: Role
+
+    def __call__(self, default: T, doc: str, **options: Unpack[Options]) -> T:
+        return field(default=default, metadata={"role": self.role, "doc": doc, **options})
+
+
+acts, runs, inert, unbuilt = map(_Declarer, Role)

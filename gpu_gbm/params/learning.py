@@ -1,0 +1,246 @@
+"""The parameters that say what to learn. Each class is a section of docs/parameters.md."""
+
+from dataclasses import dataclass
+
+from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
+from gpu_gbm.params.declaration import acts, inert, unbuilt
+
+SHARE = "> 0, <= 1"
+PROBABILITY = ">= 0, <= 1"
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """Boosting"""
+
+    objective: str = acts(
+        "regression", "The loss.", aliases="objective_type app application loss", choices=OBJECTIVES
+    )
+    boosting: str = acts(
+        "gbdt",
+        "How trees are combined.",
+        aliases="boosting_type boost",
+        choices=Choices(["gbdt gbrt"], unbuilt=["dart", "rf random_forest", "goss"]),
+    )
+    num_iterations: int = acts(
+        100,
+        "Boosting rounds. It wins over the `num_boost_round` argument.",
+        aliases="num_iteration n_iter num_tree num_trees num_round num_rounds nrounds "
+        "num_boost_round n_estimators max_iter",
+        range="> 0",
+    )
+    learning_rate: float = acts(
+        0.1, "Scales each tree.", aliases="shrinkage_rate eta", range="> 0, < inf"
+    )
+    seed: int | None = acts(
+        None, "Derives each of the other seeds that is not set.", aliases="random_seed random_state"
+    )
+    refit_decay_rate: float = inert(0.9, "For refitting.", range=PROBABILITY)
+    drop_rate: float = inert(0.1, "For dart.", aliases="rate_drop", range=PROBABILITY)
+    max_drop: int = inert(50, "For dart.")
+    skip_drop: float = inert(0.5, "For dart.", range=PROBABILITY)
+    xgboost_dart_mode: bool = inert(False, "For dart.")
+    uniform_drop: bool = inert(False, "For dart.")
+    drop_seed: int = inert(4, "For dart.")
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Trees"""
+
+    num_leaves: int = acts(
+        31,
+        "The most leaves in a tree.",
+        aliases="num_leaf max_leaves max_leaf max_leaf_nodes",
+        range="> 1, <= 131072",
+    )
+    max_depth: int = acts(-1, "The greatest depth of a leaf; 0 or less sets no limit.")
+    min_data_in_leaf: int = acts(
+        20,
+        "The fewest rows in a leaf, counted exactly.",
+        aliases="min_data_per_leaf min_data min_child_samples min_samples_leaf",
+        range=">= 0",
+    )
+    min_sum_hessian_in_leaf: float = acts(
+        1e-3,
+        "The smallest sum of hessians in a leaf.",
+        aliases="min_sum_hessian_per_leaf min_sum_hessian min_hessian min_child_weight",
+        range=">= 0",
+    )
+    min_gain_to_split: float = acts(
+        0.0, "The gain that a split must exceed.", aliases="min_split_gain", range=">= 0"
+    )
+    lambda_l1: float = acts(
+        0.0, "L1 penalty on leaf values.", aliases="reg_alpha l1_regularization", range=">= 0"
+    )
+    lambda_l2: float = acts(
+        0.0,
+        "L2 penalty on leaf values.",
+        aliases="reg_lambda lambda l2_regularization",
+        range=">= 0",
+    )
+    max_delta_step: float = acts(
+        0.0,
+        "The largest size of a leaf value before shrinking; 0 or less sets no limit.",
+        aliases="max_tree_output max_leaf_output",
+    )
+    max_cat_to_onehot: int = acts(
+        4, "A categorical with up to this many bins splits one level from the rest.", range="> 0"
+    )
+    max_cat_threshold: int = acts(32, "The most levels that a split sends left.", range="> 0")
+    cat_smooth: float = acts(
+        10.0, "Smooths the order of levels; a level with fewer rows goes right.", range=">= 0"
+    )
+    cat_l2: float = acts(10.0, "Added to `lambda_l2` in splits of many levels.", range=">= 0")
+    min_data_per_group: int = acts(
+        100, "The fewest rows between two candidate sets of levels.", range="> 0"
+    )
+    path_smooth: float = unbuilt(0.0, "Pulls a leaf's value towards its parent's.", range=">= 0")
+    extra_trees: bool = unbuilt(False, "Tries one random threshold.", aliases="extra_tree")
+    extra_seed: int = inert(6, "For `extra_trees`.")
+    linear_tree: bool = unbuilt(False, "Fits a linear model in each leaf.", aliases="linear_trees")
+    linear_lambda: float = inert(0.0, "For `linear_tree`.", range=">= 0")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Sampling"""
+
+    data_sample_strategy: str = acts(
+        "bagging", "How rows are sampled.", choices=Choices(["bagging"], unbuilt=["goss"])
+    )
+    bagging_fraction: float = unbuilt(
+        1.0, "The share of rows in a tree.", aliases="sub_row subsample bagging", range=SHARE
+    )
+    pos_bagging_fraction: float = unbuilt(
+        1.0,
+        "The share of positive rows in a tree.",
+        aliases="pos_sub_row pos_subsample pos_bagging",
+        range=SHARE,
+    )
+    neg_bagging_fraction: float = unbuilt(
+        1.0,
+        "The share of negative rows in a tree.",
+        aliases="neg_sub_row neg_subsample neg_bagging",
+        range=SHARE,
+    )
+    bagging_freq: int = inert(0, "For bagging.", aliases="subsample_freq")
+    bagging_by_query: bool = inert(False, "For bagging.")
+    bagging_seed: int = inert(3, "For bagging.", aliases="bagging_fraction_seed")
+    top_rate: float = inert(0.2, "For GOSS.", range=PROBABILITY)
+    other_rate: float = inert(0.1, "For GOSS.", range=PROBABILITY)
+    feature_fraction: float = unbuilt(
+        1.0, "The share of features in a tree.", aliases="sub_feature colsample_bytree", range=SHARE
+    )
+    feature_fraction_bynode: float = unbuilt(
+        1.0,
+        "The share of a tree's features in a node.",
+        aliases="sub_feature_bynode colsample_bynode",
+        range=SHARE,
+    )
+    feature_fraction_seed: int = inert(2, "For feature sampling.")
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Constraints and penalties"""
+
+    monotone_constraints: tuple[int, ...] = unbuilt(
+        (), "-1, 0 or 1 for each feature.", aliases="mc monotone_constraint monotonic_cst"
+    )
+    monotone_constraints_method: str = inert(
+        "basic",
+        "For `monotone_constraints`.",
+        aliases="monotone_constraining_method mc_method",
+        choices=Choices(["basic", "intermediate", "advanced"]),
+    )
+    monotone_penalty: float = inert(
+        0.0,
+        "For `monotone_constraints`.",
+        aliases="monotone_splits_penalty ms_penalty mc_penalty",
+        range=">= 0",
+    )
+    interaction_constraints: tuple[tuple[int, ...], ...] = unbuilt(
+        (), "The sets of features that may share a path."
+    )
+    feature_contri: tuple[float, ...] = unbuilt(
+        (), "Scales each feature's gains.", aliases="feature_contrib fc fp feature_penalty"
+    )
+    forcedsplits_filename: str = unbuilt(
+        "",
+        "Splits to make first.",
+        aliases="fs forced_splits_filename forced_splits_file forced_splits",
+    )
+    cegb_tradeoff: float = inert(1.0, "For the `cegb_penalty` parameters.", range=">= 0")
+    cegb_penalty_split: float = unbuilt(0.0, "The cost of a split.", range=">= 0")
+    cegb_penalty_feature_lazy: tuple[float, ...] = unbuilt((), "Each feature's cost per row.")
+    cegb_penalty_feature_coupled: tuple[float, ...] = unbuilt((), "Each feature's cost per model.")
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """Objectives"""
+
+    num_class: int = acts(1, "Classes, for multiclass.", aliases="num_classes", range="> 0")
+    sigmoid: float = acts(1.0, "The slope of the binary link.", range="> 0, < inf")
+    boost_from_average: bool = acts(True, "Starts from the best constant score, not from zero.")
+    is_unbalance: bool = unbuilt(
+        False, "Gives both classes the same weight.", aliases="unbalance unbalanced_sets"
+    )
+    scale_pos_weight: float = unbuilt(1.0, "The weight of positive rows.", range="> 0")
+    reg_sqrt: bool = unbuilt(False, "Fits the label's square root.")
+    alpha: float = inert(0.9, "For huber and quantile.", range="> 0")
+    fair_c: float = inert(1.0, "For fair.", range="> 0")
+    poisson_max_delta_step: float = inert(0.7, "For poisson.", range="> 0")
+    tweedie_variance_power: float = inert(1.5, "For tweedie.", range=">= 1, < 2")
+    lambdarank_truncation_level: int = inert(30, "For lambdarank.", range="> 0")
+    lambdarank_norm: bool = inert(True, "For lambdarank.")
+    lambdarank_position_bias_regularization: float = inert(0.0, "For lambdarank.", range=">= 0")
+    label_gain: tuple[float, ...] = inert((), "For ranking.")
+    objective_seed: int = inert(5, "For rank_xendcg.")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Metrics and early stopping"""
+
+    metric: tuple[str, ...] = acts(
+        (),
+        "What to report on validation sets; by default the objective's own loss.",
+        aliases="metrics metric_types",
+        choices=METRICS,
+    )
+    multi_error_top_k: int = acts(1, "multi_error allows this many guesses.", range="> 0")
+    early_stopping_round: int = acts(
+        0,
+        "Stops after this many rounds without improvement; 0 or less never stops.",
+        aliases="early_stopping_rounds early_stopping n_iter_no_change",
+    )
+    early_stopping_min_delta: float = acts(0.0, "What an improvement must exceed.", range=">= 0")
+    first_metric_only: bool = acts(False, "Early stopping watches only the first metric.")
+    eval_at: tuple[int, ...] = inert(
+        (), "For ndcg and map.", aliases="ndcg_eval_at ndcg_at map_eval_at map_at"
+    )
+    auc_mu_weights: tuple[float, ...] = inert((), "For auc_mu.")
+
+
+@dataclass(frozen=True)
+class Binning:
+    """Binning"""
+
+    max_bin: int = acts(255, "The most bins of a feature.", aliases="max_bins", range="> 1")
+    min_data_in_bin: int = acts(3, "The fewest sampled rows in a bin.", range="> 0")
+    bin_construct_sample_cnt: int = acts(
+        200_000, "Rows sampled to find the bins.", aliases="subsample_for_bin", range="> 0"
+    )
+    data_random_seed: int = acts(1, "Picks that sample.", aliases="data_seed")
+    use_missing: bool = acts(True, "Learns where missing values go. If off, NaN is read as zero.")
+    zero_as_missing: bool = acts(False, "Treats zeros as missing too.")
+    categorical_feature: tuple[int | str, ...] = acts(
+        (),
+        "Columns of category codes, by number or name.",
+        aliases="cat_feature categorical_column cat_column categorical_features",
+    )
+    max_bin_by_feature: tuple[int, ...] = unbuilt((), "`max_bin` for each feature.")
+    forcedbins_filename: str = unbuilt("", "Bin edges to keep.")
+    feature_pre_filter: bool = inert(True, "No feature is dropped for `min_data_in_leaf`.")

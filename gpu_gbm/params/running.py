@@ -1,0 +1,122 @@
+"""The parameters that say how to run. Each class is a section of docs/parameters.md."""
+
+from dataclasses import dataclass
+
+from gpu_gbm.params.choices import Choices
+from gpu_gbm.params.declaration import inert, runs, unbuilt
+
+_STORAGE = "Storage never changes the model."
+_PRECISION = "Training always runs at full precision."
+_WORKERS = "For several machines."
+_FILES = "For data files."
+_COMMAND = "For LightGBM's command line."
+
+
+@dataclass(frozen=True)
+class Device:
+    """Device and output"""
+
+    device_type: str = runs(
+        "auto", "`auto`, `cuda` (or `gpu`), `cuda:N` or `cpu`.", aliases="device"
+    )
+    gpu_device_id: int = runs(-1, "Which GPU; -1 is the one that holds the input, or the first.")
+    num_threads: int = runs(
+        0,
+        "CPU threads; 0 or less uses all that the process may.",
+        aliases="num_thread nthread nthreads n_jobs",
+    )
+    histogram_pool_size: float = runs(
+        -1.0, "Megabytes of histograms to keep; -1 chooses by itself.", aliases="hist_pool_size"
+    )
+    verbosity: int = runs(1, "Below 0 silent, 0 warnings, 1 or more all.", aliases="verbose")
+    deterministic: bool = inert(False, "Training is always deterministic.")
+    force_col_wise: bool = inert(False, _STORAGE)
+    force_row_wise: bool = inert(False, _STORAGE)
+    is_enable_sparse: bool = inert(True, _STORAGE, aliases="is_sparse enable_sparse sparse")
+    enable_bundle: bool = inert(True, _STORAGE, aliases="is_enable_bundle bundle")
+    gpu_platform_id: int = inert(-1, "For OpenCL.")
+    gpu_use_dp: bool = inert(False, _PRECISION)
+    use_quantized_grad: bool = inert(False, _PRECISION)
+    num_grad_quant_bins: int = inert(4, _PRECISION)
+    quant_train_renew_leaf: bool = inert(False, _PRECISION)
+    stochastic_rounding: bool = inert(True, _PRECISION)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Several GPUs and machines"""
+
+    num_gpu: int = unbuilt(1, "GPUs to train on.", range="> 0")
+    gpu_device_id_list: tuple[int, ...] = unbuilt((), "Which GPUs to train on.")
+    num_machines: int = unbuilt(1, "Machines to train on.", aliases="num_machine", range="> 0")
+    machines: tuple[str, ...] = unbuilt((), "Their addresses.", aliases="workers nodes")
+    machine_list_filename: str = unbuilt(
+        "", "A file of their addresses.", aliases="machine_list_file machine_list mlist"
+    )
+    tree_learner: str = inert(
+        "serial",
+        _WORKERS,
+        aliases="tree tree_type tree_learner_type",
+        choices=Choices(
+            ["serial", "feature feature_parallel", "data data_parallel", "voting voting_parallel"]
+        ),
+    )
+    top_k: int = inert(20, _WORKERS, aliases="topk", range="> 0")
+    local_listen_port: int = inert(12400, _WORKERS, aliases="local_port port", range="> 0")
+    time_out: int = inert(120, _WORKERS, range="> 0")
+    pre_partition: bool = inert(False, _WORKERS, aliases="is_pre_partition")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Prediction"""
+
+    predict_disable_shape_check: bool = unbuilt(False, "Accepts any number of columns.")
+    pred_early_stop: bool = unbuilt(False, "Skips trees once the class is clear.")
+    pred_early_stop_freq: int = inert(10, "For `pred_early_stop`.")
+    pred_early_stop_margin: float = inert(10.0, "For `pred_early_stop`.")
+    start_iteration_predict: int = inert(0, _COMMAND)
+    num_iteration_predict: int = inert(-1, _COMMAND)
+    predict_raw_score: bool = inert(
+        False, _COMMAND, aliases="is_predict_raw_score predict_rawscore raw_score"
+    )
+    predict_leaf_index: bool = inert(False, _COMMAND, aliases="is_predict_leaf_index leaf_index")
+    predict_contrib: bool = inert(False, _COMMAND, aliases="is_predict_contrib contrib")
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files and the command line"""
+
+    header: bool = inert(False, _FILES, aliases="has_header")
+    label_column: str = inert("", _FILES, aliases="label")
+    weight_column: str = inert("", _FILES, aliases="weight")
+    group_column: str = inert("", _FILES, aliases="group group_id query_column query query_id")
+    ignore_column: str = unbuilt("", "Columns to leave out.", aliases="ignore_feature blacklist")
+    two_round: bool = inert(False, _FILES, aliases="two_round_loading use_two_round_loading")
+    precise_float_parser: bool = inert(False, _FILES)
+    parser_config_file: str = inert("", _FILES)
+    config: str = inert("", _COMMAND, aliases="config_file")
+    task: str = inert("train", _COMMAND, aliases="task_type")
+    data: str = inert("", _COMMAND, aliases="train train_data train_data_file data_filename")
+    valid: tuple[str, ...] = inert(
+        (),
+        _COMMAND,
+        aliases="test valid_data valid_data_file test_data test_data_file valid_filenames",
+    )
+    input_model: str = inert("", _COMMAND, aliases="model_input model_in")
+    output_model: str = inert("LightGBM_model.txt", _COMMAND, aliases="model_output model_out")
+    output_result: str = inert(
+        "LightGBM_predict_result.txt",
+        _COMMAND,
+        aliases="predict_result prediction_result predict_name prediction_name pred_name name_pred",
+    )
+    save_binary: bool = inert(False, _COMMAND, aliases="is_save_binary is_save_binary_file")
+    saved_feature_importance_type: int = inert(0, _COMMAND)
+    snapshot_freq: int = inert(-1, _COMMAND, aliases="save_period")
+    metric_freq: int = inert(1, _COMMAND, aliases="output_freq", range="> 0")
+    is_provide_training_metric: bool = inert(
+        False, _COMMAND, aliases="training_metric is_training_metric train_metric"
+    )
+    convert_model_language: str = inert("", _COMMAND)
+    convert_model: str = inert("gbdt_prediction.cpp", _COMMAND, aliases="convert_model_file")

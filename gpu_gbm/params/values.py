@@ -1,0 +1,88 @@
+"""Reads a parameter's value, given as a Python object or as text, into its declared type."""
+
+import json
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+_TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
+
+
+def _flag(value: Any) -> bool:
+    return _TRUTH[str(value).strip().lower()]
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or math.isnan(number := float(value)):
+        raise ValueError(value)
+    return number
+
+
+def _integer(value: Any) -> int:
+    if not (number := _number(value)).is_integer():
+        raise ValueError(value)
+    return operator.index(value) if hasattr(value, "__index__") else int(number)
+
+
+def _text(value: Any) -> str:
+    if callable(value):
+        raise TypeError(value)
+    return str(value).strip()
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    if isinstance(value, Mapping):
+        raise TypeError(value)
+    if isinstance(value, AbstractSet):  # whose own order changes from run to run
+        return sorted(value, key=str)
+    return value if isinstance(value, Iterable) else [value]
+
+
+def _list_of(read: Callable[[Any], object]) -> Callable[[Any], tuple[object, ...]]:
+    return lambda value: tuple(map(read, _items(value)))
+
+
+def _columns(value: Any) -> tuple[int | str, ...]:
+    if not isinstance(value, str):
+        return tuple(item if isinstance(item, str) else _integer(item) for item in _items(value))
+    if value.startswith("name:"):
+        return tuple(_items(value.removeprefix("name:")))
+    return () if value == "auto" else tuple(map(_integer, _items(value)))
+
+
+def _groups(value: Any) -> tuple[object, ...]:
+    groups = json.loads(f"[{value}]") if isinstance(value, str) else value
+    return tuple(map(_list_of(_integer), groups))
+
+
+# By declared type: how to read it, and what to call it. A reader raises one of UNREADABLE.
+READERS: dict[object, tuple[Callable[[Any], Any], str]] = {
+    bool: (_flag, "true or false"),
+    int: (_integer, "an integer"),
+    int | None: (_integer, "an integer"),
+    float: (_number, "a number"),
+    str: (_text, "a string"),
+    tuple[int, ...]: (_list_of(_integer), "a list of integers"),
+    tuple[float, ...]: (_list_of(_number), "a list of numbers"),
+    tuple[str, ...]: (_list_of(_text), "a list of strings"),
+    tuple[int | str, ...]: (_columns, "a list of column numbers or names"),
+    tuple[tuple[int, ...], ...]: (_groups, "a list of lists of integers"),
+}
+UNREADABLE = (KeyError, OverflowError, TypeError, ValueError)
+
+
+def as_text(value: object) -> str:
+    """A value as LightGBM's model and configuration files spell it."""
+    if isinstance(value, tuple):
+        return ",".join(
+            f"[{as_text(item)}]" if isinstance(item, tuple) else as_text(item) for item in value
+        )
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
