@@ -1,0 +1,99 @@
+"""Fixtures that run a test on each device. Without a GPU, "cuda" is the emulator.
+
+A test sees a GPU only if it asks for one through a fixture, so `device="auto"` stays fast.
+"""
+
+import hashlib
+import importlib
+import os
+import zlib
+from pathlib import Path
+
+import pytest
+
+from tests.emulator import has_gpu, install, machine
+
+ROOT = Path(__file__).parents[1]
+EMULATED = not has_gpu()
+CPU_THREADS = 2
+INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thread-order", type=int, default=0, help="seed of the emulator's shuffle")
+
+
+def pytest_configure():
+    # numba's cache does not notice a change in a callee's file, so any change gets a new folder.
+    sources = sorted([*ROOT.glob("cpu_fallback/**/*.py"), *ROOT.glob("gpu_gbm/backend/**/*.py")])
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]
+    os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".test_cache" / "numba" / digest)
+    if EMULATED:
+        install()
+
+
+def _wants_gpu(test):
+    return not {"device", "cuda", "cupy", "emulator"}.isdisjoint(test.fixturenames)
+
+
+def _hide_gpus(patch):
+    runtime = importlib.import_module("cupy").cuda.runtime
+
+    def no_driver():
+        raise runtime.CUDARuntimeError(INSUFFICIENT_DRIVER)
+
+    patch.setattr(runtime, "getDeviceCount", no_driver)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A hook and not a fixture, so that it also covers the fixtures that outlive a test."""
+    machine.reset(seed=zlib.crc32(item.nodeid.encode()) + item.config.getoption("thread_order"))
+    with pytest.MonkeyPatch.context() as patch:
+        if not _wants_gpu(item):
+            _hide_gpus(patch)
+        return (yield)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(request, device):
+    return request.getfixturevalue(device)
+
+
+@pytest.fixture
+def cpu():
+    backend = importlib.import_module("gpu_gbm.cpu_fallback").create(CPU_THREADS)
+    with backend.active():
+        yield backend
+
+
+@pytest.fixture
+def cuda():
+    backend = importlib.import_module("gpu_gbm.cuda_kernels").create(0)
+    with backend.active():
+        yield backend
+
+
+@pytest.fixture
+def cupy():
+    """The real module or the stand-in."""
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def emulator():
+    """The emulated machine: `counting()`, `cap_memory()`, `live_bytes` and `cards`."""
+    if not EMULATED:
+        pytest.skip("inspects the emulator, which a real GPU replaces")
+    return machine
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    """CuPy behaves as it does without a driver."""
+    _hide_gpus(monkeypatch)
