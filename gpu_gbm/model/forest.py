@@ -30,7 +30,8 @@ CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT = 1, 2, 2
 MISSING_NONE, MISSING_ZERO, MISSING_NAN = 0, 1, 2
 
 
-def _starts(sizes: HostArray) -> HostArray:
+def run_starts(sizes: HostArray) -> HostArray:
+    """Where each run of `sizes` begins, and then their total."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
@@ -69,14 +70,14 @@ class Forest:
     @cached_property
     def leaf_starts(self) -> HostArray:
         """Each tree's first leaf, and then the number of leaves."""
-        return _starts(self.trees["leaves"])
+        return run_starts(self.trees["leaves"])
 
     @cached_property
     def branch_starts(self) -> HostArray:
         """Each tree's first branch, and then the number of branches."""
-        return _starts(self.trees["leaves"] - 1)
+        return run_starts(self.trees["leaves"] - 1)
 
     @cached_property
     def category_starts(self) -> HostArray:
         """Each branch's first category, and then the number of categories."""
-        return _starts(self.branches["category_count"])
+        return run_starts(self.branches["category_count"])

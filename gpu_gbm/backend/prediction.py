@@ -1,0 +1,71 @@
+"""A forest packed for prediction from raw values.
+
+Prediction has two steps. First each value that some split reads becomes a small integer *key*: its
+rank among that feature's thresholds or categories. Then rows walk the trees on keys alone, so the
+walk is the same for every input type, and has no floating point and no test for missing values.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpu_gbm.backend.records import Array, HostArray, record
+
+ZERO = float(np.float32(1e-35))  # as in LightGBM, a value of this size or less is read as 0
+
+# How a column makes keys. Key 0 is a missing value, or a category that no split names.
+RANKED = 0  # 1 + how many thresholds lie below the value
+RANKED_UNLESS_ZERO = 1  # the same, but zero is missing too
+MATCHED = 2  # 1 + the position of the value's integer part among the categories
+
+KEY_COLUMN = record(
+    "KeyColumn",
+    feature=np.int32,
+    kind=np.int32,
+    first_cut=np.int32,  # its thresholds or categories, in `PackedForest.cuts`
+    cuts=np.int32,
+)
+
+# A numerical fork goes right if key - MISSING_RIGHT > threshold. That is unsigned, so with the flag
+# the missing key wraps round to the largest. A fork BY_CATEGORY goes left if bit `key` is set in
+# the bit set that begins at word `threshold`.
+MISSING_RIGHT, BY_CATEGORY, COLUMN_SHIFT = 1, 2, 2
+FORK = record(
+    "Fork",
+    rule=np.uint32,  # key column << COLUMN_SHIFT | BY_CATEGORY | MISSING_RIGHT
+    threshold=np.uint32,
+    left=np.int32,  # a fork or ~leaf, both numbered through the whole forest
+    right=np.int32,
+)
+ROOT = record("TreeRoot", node=np.int32, first_leaf=np.int32)  # `node` is a fork or ~leaf
+
+
+@dataclass(frozen=True, eq=False)
+class PackedForest:
+    classes: int  # tree t adds to class t % classes
+    columns: HostArray  # KEY_COLUMN
+    cuts: HostArray  # float64, ascending within each column
+    roots: HostArray  # ROOT
+    forks: HostArray  # FORK
+    category_words: HostArray  # uint32; every bit set has room for all its column's keys
+    leaf_values: HostArray  # float64
+
+    @property
+    def key_type(self) -> type[np.uint16 | np.uint32]:
+        return np.uint16 if self.columns["cuts"].max(initial=0) + 1 < 2**16 else np.uint32
+
+
+class Predictor(Protocol):
+    """A forest on one device. Any number of threads may call it at once.
+
+    `values` is a matrix of real numbers in any order or stride, on the host or on this device.
+    Feature f is its column `positions[f]`. The trees used are `first` to `last`, exclusive, and
+    are whole iterations. Results are in the back end's memory.
+    """
+
+    def scores(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
+        """float64 [class, row]: the sum of the rows' leaves, added in the trees' order."""
+
+    def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
+        """int32 [row, tree]: each row's leaf."""

@@ -1,0 +1,50 @@
+"""What the model file's writer and reader agree on. docs/model-file.md describes the file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.model.forest import Forest
+
+VERSION = 1
+OWN_LINE = "gpu_gbm:"
+LABELS_LINE = "pandas_categorical:"  # LightGBM looks for it on the last line only
+
+# A tree's lists in the file's order, each with its field of BRANCH or LEAF.
+SPLIT_LISTS = {
+    "split_feature": "feature",
+    "split_gain": "gain",
+    "threshold": "threshold",
+    "decision_type": "decision_type",
+    "left_child": "left",
+    "right_child": "right",
+}
+LEAF_LISTS = {"leaf_value": "value", "leaf_weight": "weight", "leaf_count": "count"}
+INTERNAL_LISTS = {
+    "internal_value": "value",
+    "internal_weight": "weight",
+    "internal_count": "count",
+}
+
+# A split's bit set is as long as its largest code. A feature with a code this large has its codes
+# stored as positions in a table, which only our own line holds.
+HUGE_CODE = 2**17
+CodeTables = Mapping[int, HostArray]  # by feature: its codes, ascending
+
+
+def category_features(forest: Forest) -> HostArray:
+    """The feature that each of `forest.categories` belongs to."""
+    return np.repeat(forest.branches["feature"], forest.branches["category_count"])
+
+
+def recode(
+    forest: Forest, tables: CodeTables, convert: Callable[[HostArray, HostArray], HostArray]
+) -> Forest:
+    """Replace the categories of each feature in `tables` by `convert(table, categories)`."""
+    features, categories = category_features(forest), forest.categories.copy()
+    for feature, table in tables.items():
+        own = features == feature
+        categories[own] = convert(table, categories[own])
+    return replace(forest, categories=categories)

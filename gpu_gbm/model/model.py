@@ -1,0 +1,57 @@
+"""Everything that a model file holds. It has no device state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.errors import InputError
+from gpu_gbm.model.forest import Forest
+from gpu_gbm.model.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    forest: Forest
+    schema: Schema
+    objective: str | None  # the file's objective line; None leaves scores as they are
+    classes: int = 1  # trees in each iteration
+    base_scores: tuple[float, ...] = ()  # already part of the first trees; empty if not known
+    best_iteration: int = 0  # counted from 1; 0 if there is none
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    average_output: bool = False  # a random forest: the mean of the iterations, not their sum
+    monotone_constraints: str = ""
+    pandas_categorical: str = "null"  # LightGBM's category labels, as JSON
+
+    @property
+    def iterations(self) -> int:
+        return len(self.forest) // self.classes
+
+    def tree_range(self, start_iteration: int, num_iteration: int) -> tuple[int, int]:
+        """The first tree and the one past the last. A `num_iteration` below 1 means all."""
+        iterations = self.iterations
+        first = min(max(start_iteration, 0), iterations)
+        last = min(first + num_iteration, iterations) if num_iteration > 0 else iterations
+        return first * self.classes, last * self.classes
+
+    def cut(self, start_iteration: int, num_iteration: int) -> Self:
+        """The model of just those iterations. It keeps its best iteration if it ends there."""
+        first, last = self.tree_range(start_iteration, num_iteration)
+        ends_at_best = (first, last) == (0, self.best_iteration * self.classes)
+        return replace(
+            self,
+            forest=self.forest.between(first, last),
+            base_scores=() if first else self.base_scores,
+            best_iteration=self.best_iteration if ends_at_best else 0,
+        )
+
+    def importance(self, kind: str) -> HostArray:
+        """For each feature, how many splits use it or their total gain."""
+        if kind not in ("split", "gain"):
+            raise InputError(f"importance_type must be 'split' or 'gain', not {kind!r}.")
+        branches = self.forest.branches
+        weights = branches["gain"] if kind == "gain" else None
+        totals = np.bincount(branches["feature"], weights, minlength=len(self.schema.names))
+        return totals.astype(np.float64 if kind == "gain" else np.int32)

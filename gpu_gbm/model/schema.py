@@ -1,0 +1,53 @@
+"""The columns that a model was trained on, and how an input's columns are matched to them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.errors import InputError
+
+_UNSAFE = re.compile(r'[\s\x00-\x1f",:\[\]{}]|^$')
+
+
+def plain_name(name: str) -> str:
+    """A column name as LightGBM's format can hold it."""
+    return _UNSAFE.sub("_", name)
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[str, ...]
+    named: bool  # whether the user gave the names; if not, columns are taken by position
+    ranges: tuple[str, ...]  # the file's `feature_infos`: each column's range or categories
+
+    @cached_property
+    def _in_order(self) -> HostArray:
+        return np.arange(len(self.names), dtype=np.int64)
+
+    def locate(self, names: Sequence[str] | None, width: int) -> HostArray:
+        """Each feature's position in an input that has `width` columns and perhaps `names`."""
+        if names is None or not self.named:
+            if width != len(self.names):
+                raise InputError(
+                    f"The model has {len(self.names)} features, but the data has {width} columns."
+                )
+            return self._in_order
+        if tuple(names) == self.names:
+            return self._in_order
+
+        # A model from LightGBM knows only the plain names. An exact match wins.
+        positions = {plain_name(name): position for position, name in enumerate(names)}
+        positions |= {name: position for position, name in enumerate(names)}
+        if missing := [name for name in self.names if name not in positions]:
+            more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+            listed = ", ".join(map(repr, missing[:5]))
+            raise InputError(f"The data lacks columns that the model needs: {listed}{more}.")
+        counts = Counter(names)
+        if repeated := [name for name in self.names if counts[name] > 1]:
+            raise InputError(f"The data has more than one column named {repeated[0]!r}.")
+        return np.array([positions[name] for name in self.names], np.int64)

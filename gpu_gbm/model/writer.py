@@ -1,0 +1,141 @@
+"""Writes a model in LightGBM's text format, with one line of our own."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.model import bitsets
+from gpu_gbm.model import format as fmt
+from gpu_gbm.model.forest import CATEGORICAL, Forest, run_starts
+from gpu_gbm.model.model import Model
+from gpu_gbm.model.schema import plain_name
+
+
+def to_text(model: Model, importance_type: str = "split") -> str:
+    """The model file. Numbers have the shortest digits that read back to the same bits."""
+    tables = _code_tables(model.forest)
+    trees = _trees(fmt.recode(model.forest, tables, np.searchsorted))
+    header = _lines(_header(model, trees, remapped=bool(tables)))
+    return "".join([header, *trees, _lines(_trailer(model, importance_type, tables))])
+
+
+def save(text: str, path: str | os.PathLike[str]) -> None:
+    """Replace the file in one step, so that a full disk or a kill leaves the old one whole."""
+    content, target = text.encode(), Path(path)
+    if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+        target.write_bytes(content)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "\n".join(lines) + "\n"
+
+
+def _code_tables(forest: Forest) -> fmt.CodeTables:
+    features = fmt.category_features(forest)
+    return {
+        feature: np.unique(forest.categories[features == feature])
+        for feature in np.unique(features[forest.categories >= fmt.HUGE_CODE]).tolist()
+    }
+
+
+def _header(model: Model, trees: list[str], remapped: bool) -> Iterator[str]:
+    yield from ("tree", "version=v4", f"num_class={model.classes}")
+    yield from (f"num_tree_per_iteration={model.classes}", "label_index=0")
+    # Other readers insist on max_feature_idx. Without it they fail, and so cannot mispredict.
+    yield "needs=gpu_gbm" if remapped else f"max_feature_idx={len(model.schema.names) - 1}"
+    if model.objective:
+        yield f"objective={model.objective}"
+    if model.average_output:
+        yield "average_output"
+    yield "feature_names=" + " ".join(map(plain_name, model.schema.names))
+    if model.monotone_constraints:
+        yield f"monotone_constraints={model.monotone_constraints}"
+    yield "feature_infos=" + " ".join(model.schema.ranges)
+    yield "tree_sizes=" + " ".join(str(len(tree)) for tree in trees)
+    yield ""
+
+
+def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iterator[str]:
+    yield from ("end of trees", "", "feature_importances:")
+    importance = model.importance(importance_type)
+    for feature in np.argsort(-importance, kind="stable")[: np.sum(importance >= 1)]:
+        yield f"{plain_name(model.schema.names[feature])}={np.floor(importance[feature]):.0f}"
+    if model.parameters:
+        yield from ("", "parameters:")
+        yield from (f"[{name}: {value}]" for name, value in model.parameters.items())
+        yield from ("", "end of parameters")
+    own = {
+        "format": fmt.VERSION,
+        "feature_names": model.schema.names if model.schema.named else None,
+        "base_scores": model.base_scores,
+        "best_iteration": model.best_iteration,
+        "category_codes": {feature: table.tolist() for feature, table in tables.items()},
+    }
+    yield from ("", fmt.OWN_LINE + json.dumps(own, separators=(",", ":")))
+    yield from ("", fmt.LABELS_LINE + model.pandas_categorical)
+
+
+def _lists(values: HostArray, starts: HostArray) -> list[str]:
+    """Each run of `values` as text. Formatting is the cost, so repeated values share it."""
+    distinct, positions = np.unique(values, return_inverse=True)
+    texts = np.array([repr(value).removesuffix(".0") for value in distinct.tolist()], object)
+    words = texts[positions].tolist()
+    return [" ".join(words[begin:end]) for begin, end in pairwise(starts.tolist())]
+
+
+def _trees(forest: Forest) -> list[str]:
+    """Each tree's block, through its two closing blank lines."""
+    branches, leaves = forest.branches.copy(), forest.trees["leaves"]
+    categorical = branches["decision_type"] & CATEGORICAL != 0
+    set_starts = run_starts(categorical)[forest.branch_starts]  # each tree's first bit set
+    sets = np.diff(set_starts)
+    branches["threshold"][categorical] = np.arange(sets.sum()) - np.repeat(set_starts[:-1], sets)
+
+    one_each = np.arange(len(forest) + 1)
+    lists = {"num_leaves": _lists(leaves, one_each), "num_cat": _lists(sets, one_each)}
+    for records, starts, fields in (
+        (branches, forest.branch_starts, fmt.SPLIT_LISTS),
+        (forest.leaves, forest.leaf_starts, fmt.LEAF_LISTS),
+        (branches, forest.branch_starts, fmt.INTERNAL_LISTS),
+    ):
+        lists |= {key: _lists(records[field], starts) for key, field in fields.items()}
+    words, word_starts = _bitsets(forest, branches["category_count"][categorical])
+
+    blocks = []
+    for tree, shrinkage in enumerate(_lists(forest.trees["shrinkage"], one_each)):
+        lines = [f"Tree={tree}", *(f"{key}={texts[tree]}" for key, texts in lists.items())]
+        if sets[tree]:
+            bounds = word_starts[set_starts[tree] : set_starts[tree + 1] + 1]
+            own_words = words[bounds[0] : bounds[-1]]
+            lines.append("cat_boundaries=" + " ".join(map(str, (bounds - bounds[0]).tolist())))
+            lines.append("cat_threshold=" + " ".join(map(str, own_words.tolist())))
+        blocks.append(_lines([*lines, "is_linear=0", f"shrinkage={shrinkage}", "", ""]))
+    return blocks
+
+
+def _bitsets(forest: Forest, sizes: HostArray) -> tuple[HostArray, HostArray]:
+    highest = np.zeros(len(sizes), np.int64)
+    np.maximum.at(highest, np.repeat(np.arange(len(sizes)), sizes), forest.categories)
+    return bitsets.pack(forest.categories, sizes, highest)
