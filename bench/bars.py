@@ -1,0 +1,17 @@
+"""What gpu_gbm has to reach."""
+
+# GPU training, as a multiple of the fastest peer's speed on the same machine, with the workload
+# at its full size and its own number of leaves.
+TRAINING_SPEEDUP = {"higgs": 2.0, "epsilon": 2.0, "covtype": 2.0, "airline": 2.0, "small": 2.0}
+
+# How far a test score may fall behind LightGBM's, as a share of it.
+QUALITY_MARGIN = 0.005
+
+
+def lead(ours: float, theirs: float, higher_is_better: bool) -> float:
+    """How much better our score is, as a share of theirs; negative if it is worse."""
+    return (ours - theirs if higher_is_better else theirs - ours) / abs(theirs)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

@@ -1,0 +1,124 @@
+"""Compare gpu_gbm's test scores with LightGBM's on real tables.
+
+Each score is the mean over a few small changes of parameters, because any one of them moves a
+score by about as much as the bar allows. The exit status is 1 if a table misses the bar.
+
+The folder holds Parquet files and a datasets.json such as:
+
+    {"datasets": {"NAME": {"file": "NAME.parquet", "higher_is_better": true, "lightgbm":
+        {"params": {"objective": "binary", "metric": "auc"}, "rounds": 100}}}}
+
+Every column is a feature but `target`, the boolean `is_test` and, for ranking, `query`.
+"""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+
+import gpu_gbm
+from bench import bars
+from gpu_gbm.errors import InputError
+
+SMALL_CHANGES: list[dict[str, float]] = [
+    {},
+    {"max_bin": 240},
+    {"max_bin": 250},
+    {"learning_rate": 0.099},
+    {"learning_rate": 0.101},
+]
+_ROW = "{:<16} {:<14} {:>10} {:>10} {:>8}  {}"
+
+Part = dict[str, Any]  # the arguments of a Dataset
+
+
+def load(file: Path) -> tuple[Part, Part]:
+    """The training and test rows. String columns become category codes."""
+    table = pd.read_parquet(file)
+    features = table.drop(columns=["target", "is_test", "query"], errors="ignore")
+    strings = features.select_dtypes(exclude=["number", "bool"]).columns
+    for name in strings:
+        codes = features[name].astype("category").cat.codes
+        features[name] = codes.where(codes >= 0)
+
+    def part(rows: Any) -> Part:
+        arguments = {
+            "data": features[rows].to_numpy(np.float64, na_value=np.nan),
+            "label": table["target"][rows].to_numpy(),
+            "categorical_feature": [features.columns.get_loc(name) for name in strings],
+        }
+        if "query" in table:
+            arguments["group"] = table[rows].groupby("query", sort=False).size().to_numpy()
+        return arguments
+
+    return part(~table["is_test"]), part(table["is_test"])
+
+
+def mean_score(lgb: Any, train: Part, test: Part, params: dict[str, Any], rounds: int) -> float:
+    """The library's own metric on the test rows after the last round."""
+    scores = []
+    for change in SMALL_CHANGES:
+        history: dict[str, dict[str, list[float]]] = {}
+        data = lgb.Dataset(**train)
+        lgb.train(
+            params | change | {"verbose": -1},
+            data,
+            rounds,
+            valid_sets=[lgb.Dataset(**test, reference=data)],
+            valid_names=["test"],
+            callbacks=[lgb.record_evaluation(history)],
+        )
+        (curve,) = history["test"].values()
+        scores.append(curve[-1])
+    return fmean(scores)
+
+
+def _compare(name: str, entry: dict[str, Any], folder: Path, device: str) -> bool:
+    """Print one table's row; return whether it missed the bar."""
+    params, rounds = entry["lightgbm"]["params"], entry["lightgbm"]["rounds"]
+    train, test = load(folder / entry["file"])
+    try:
+        ours = mean_score(gpu_gbm, train, test, params | {"device_type": device}, rounds)
+    except InputError as error:
+        print(f"{name:<16} refused: {error}", flush=True)
+        return False
+    theirs = mean_score(lightgbm, train, test, params, rounds)
+    lead = bars.lead(ours, theirs, entry["higher_is_better"])
+    met = lead >= -bars.QUALITY_MARGIN
+    figures = f"{ours:.6f}", f"{theirs:.6f}", f"{lead:+.2%}"
+    print(_ROW.format(name, params["metric"], *figures, bars.verdict(met)), flush=True)
+    return not met
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "python -m bench.quality",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tables", nargs="*", help="default: all in the folder")
+    parser.add_argument("--device", default="auto", help="gpu_gbm's device_type (default: auto)")
+    options = parser.parse_args(arguments)
+    index = options.folder / "datasets.json"
+    if not index.is_file():
+        parser.error(f"{index} does not exist")
+    entries = json.loads(index.read_text(encoding="utf-8"))["datasets"]
+    if unknown := [name for name in options.tables if name not in entries]:
+        parser.error(f"unknown table {unknown[0]}; choose from {', '.join(entries)}")
+
+    bar = f"within {bars.QUALITY_MARGIN:.1%}"
+    print(_ROW.format("", "metric", "gpu_gbm", "LightGBM", "lead", bar))
+    names = options.tables or entries
+    missed = [_compare(name, entries[name], options.folder, options.device) for name in names]
+    return int(any(missed))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

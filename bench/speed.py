@@ -1,0 +1,68 @@
+"""Time ingest, training and prediction for gpu_gbm and the peers that are installed.
+
+Input is float32 in host memory. "speedup" is training speed over that of the fastest peer; a CPU
+contender is compared only with CPU peers. The exit status is 1 if gpu_gbm fails to finish a
+workload that it does not refuse.
+"""
+
+import argparse
+import pickle
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bench import gpu, trial, workloads
+from bench.contenders import CONTENDERS, OURS, PEERS
+from bench.report import Report
+from gpu_gbm.devices import usable_cores
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", help=f"any of {', '.join(workloads.WORKLOADS)} (default: all)")
+    add("--peers", nargs="*", choices=PEERS, help="default: all that are usable here")
+    add("--devices", nargs="*", choices=["cuda", "cpu"], help="gpu_gbm's; default: all usable")
+    add("--trees", type=int, default=100, help="boosting rounds (default: 100)")
+    add("--scale", type=float, default=1.0, help="share of each workload's rows (default: 1)")
+    add("--leaves", type=int, help="replaces each workload's own number")
+    add("--timeout", type=float, default=600, help="seconds for each process (default: 600)")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.workloads if name not in workloads.WORKLOADS]:
+        parser.error(f"unknown workload {unknown[0]}; choose from {', '.join(workloads.WORKLOADS)}")
+
+    ours = None if options.devices is None else [f"gpu_gbm-{name}" for name in options.devices]
+    options.contenders = []
+    for group, chosen in [(OURS, ours), (PEERS, options.peers)]:
+        options.contenders += [n for n in group if group[n].usable] if chosen is None else chosen
+    if unusable := [name for name in options.contenders if not CONTENDERS[name].usable]:
+        parser.error(f"{unusable[0]} is not installed, or needs a GPU")
+    return options
+
+
+def _compare(name: str, options: argparse.Namespace) -> Report:
+    work = workloads.make(name, options.scale)
+    standard = options.scale == 1 and options.leaves in (None, work.leaves)
+    work = replace(work, leaves=options.leaves or work.leaves)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "workload.pickle")
+        with path.open("wb") as file:
+            pickle.dump(work, file, protocol=5)
+        outcomes = {
+            contender: trial.run(contender, path, options.trees, options.timeout)
+            for contender in options.contenders
+        }
+    return Report(name, work, outcomes, standard)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parse(arguments)
+    print(f"{gpu.name() or 'No GPU'}, {usable_cores()} cores, {options.trees} rounds")
+    failed = False
+    for name in options.workloads or workloads.WORKLOADS:
+        report = _compare(name, options)
+        print("", *report.lines(), sep="\n", flush=True)
+        ours = [outcome for contender, outcome in report.outcomes.items() if contender in OURS]
+        failed |= any(isinstance(one, trial.NoResult) and not one.refused for one in ours)
+    return int(failed)

@@ -1,0 +1,96 @@
+"""One contender on one workload, in a process of its own, whose memory the parent watches."""
+
+import multiprocessing
+import pickle
+import re
+import time
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from bench import gpu
+from bench.contenders import CONTENDERS, Steps
+from bench.workloads import Array, Workload
+
+WARM_UP_ROWS = 24_000  # a whole number of queries
+WATCH_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Result:
+    ingest: float  # seconds, like the next two
+    train: float
+    predict: float
+    predicted: Array
+    host_bytes: int = 0  # the process's peak, which includes the input table; 0 if unknown
+    gpu_bytes: int = 0  # the highest sample, which includes the CUDA context
+
+
+@dataclass(frozen=True)
+class NoResult:
+    reason: str
+    refused: bool = False  # gpu_gbm said that it does not do this
+
+
+def describe(error: Exception) -> NoResult:
+    message = str(error).strip().partition("\n")[0]
+    if type(error).__module__ == "gpu_gbm.errors" and isinstance(error, ValueError):
+        return NoResult(f"refused: {message}", refused=True)
+    return NoResult(f"failed: {type(error).__name__}: {message}")
+
+
+def _time(steps: Steps, work: Workload, trees: int) -> Result:
+    rows = work.train_rows
+    x, y, test_x = work.x[:rows], work.y[:rows], work.x[rows:]
+    steps.predict(steps.train(steps.ingest(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS]), 2), test_x[:100])
+
+    start = time.perf_counter()
+    data = steps.ingest(x, y)
+    ingested = time.perf_counter()
+    model = steps.train(data, trees)
+    trained = time.perf_counter()
+    predicted = steps.predict(model, test_x)
+    done = time.perf_counter()
+    return Result(ingested - start, trained - ingested, done - trained, predicted, _peak_bytes())
+
+
+def _peak_bytes() -> int:
+    """Linux only. `getrusage` would not do: a child starts with its parent's peak."""
+    status = Path("/proc/self/status")
+    peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
+    return int(peak[1]) * 1024 if peak else 0
+
+
+def _child(name: str, workload_file: Path, trees: int, parent: "Connection") -> None:
+    with workload_file.open("rb") as file:
+        work = pickle.load(file)
+    try:
+        parent.send(_time(CONTENDERS[name].steps(work), work, trees))
+    except Exception as error:  # noqa: BLE001 (a failure is a result too)
+        parent.send(describe(error))
+
+
+def run(name: str, workload_file: Path, trees: int, timeout: float) -> Result | NoResult:
+    """Time contender `name` on a pickled workload, after a two-tree warm-up on a slice of it."""
+    gpu_bytes = gpu.used_bytes if CONTENDERS[name].on_gpu else lambda: 0
+    idle = peak = gpu_bytes()
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_child, args=(name, workload_file, trees, sender))
+    child.start()
+    sender.close()
+    deadline = time.monotonic() + timeout
+    try:
+        while not receiver.poll(WATCH_SECONDS):
+            peak = max(peak, gpu_bytes())
+            if time.monotonic() > deadline:
+                return NoResult(f"no result in {timeout:g} s")
+        peak = max(peak, gpu_bytes())
+        outcome: Result | NoResult = receiver.recv()
+    except EOFError:
+        child.join()
+        return NoResult(f"failed: exit code {child.exitcode}")
+    finally:
+        child.kill()
+        child.join()
+    return replace(outcome, gpu_bytes=peak - idle) if isinstance(outcome, Result) else outcome
