@@ -3,9 +3,13 @@
     from tests.emulator import install
     machine = install()  # before anything imports gpu_gbm.cuda_kernels
 
-It is at least as strict as a GPU where that is cheap. Threads are never preempted, so it cannot see
-a plain `+=` that should be atomic or a missing fence, and a spin-wait hangs it. It has no inline
-PTX, CUB, cooperative groups, half floats or template kernels.
+It raises on wrong kernel arguments and launch shapes, deadlocks, misaligned addresses, writes just
+outside an array, too much shared memory, and array code that CuPy would refuse. Missing barriers
+and reads of unwritten memory give wrong results, since threads are shuffled and memory is poisoned.
+
+Threads are never preempted and all streams run at once. So it misses a plain `+=` that should be
+atomic, a missing fence or stream wait, and it hangs on a spin-wait. It keeps the float32 denormals
+that CuPy's kernels flush to zero. It has no PTX, CUB, cooperative groups or half floats.
 """
 
 import sys

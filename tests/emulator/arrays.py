@@ -146,7 +146,7 @@ class ndarray:  # noqa: N801
         require(real.cupy.ndarray, name)
         attribute = getattr(self.numpy_view, name)
         if not callable(attribute):
-            return _wrap(attribute, [self], name) if isinstance(attribute, np.ndarray) else attribute
+            return _wrap(attribute, [self], name)
         method = getattr(np.ndarray, name)
         return lambda *args, **kwargs: call(name, method, self, *args, **kwargs)
 
@@ -159,7 +159,7 @@ class ndarray:  # noqa: N801
         return Device(self.memory.device)
 
     def get(self, stream=None, order="C", out=None, blocking=True):
-        machine.perform("a copy to the host", bytes_to_host=self.numpy_view.nbytes, host_waits=blocking)
+        machine.perform("a copy to the host", bytes_to_host=self.nbytes, host_waits=blocking)
         self.memory.check_guards("an earlier kernel")
         if out is None:
             return self.numpy_view.copy(order)

@@ -18,6 +18,8 @@ _FLAGS = [
     "-U_FORTIFY_SOURCE",  # it rejects longjmp between stacks
     "-Werror=stack-usage=32768",  # a quarter of a fiber's stack
     "-Werror=return-type",
+    *("-fsanitize=alignment,bounds", "-fno-sanitize-recover=all"),  # fibers.h has the handlers
+    "-static-libubsan",  # which keeps the sanitizer's own library out of a shared object
 ]
 _EXPORT = '__attribute__((visibility("default")))'
 _BOUNDS = re.compile(r"\bEMU_BOUNDS\b(.*?)\bEMU_END\b", re.DOTALL)

@@ -84,6 +84,12 @@ template <class To, class From> To bits(From from) {
   _longjmp(host, 1);
 }
 
+[[noreturn]] static void fail_at(void* sanitizer_site, const char* what) {
+  struct Site { const char* file; int line; };
+  fibers[current].line = static_cast<Site*>(sanitizer_site)->line;
+  fail(what, current);
+}
+
 // Fills order[0..n) with a permutation; descending when unseeded, as it is consumed from the end.
 static void permute(unsigned* order, unsigned n) {
   for (unsigned i = 0; i < n; ++i) order[i] = n - 1 - i;
@@ -282,3 +288,11 @@ template <class... A> const char* signature(void (*)(A...)) {
   return text;
 }
 }  // namespace emu
+
+// The compiler calls these where a GPU would fault or read its neighbour's memory.
+extern "C" void __ubsan_handle_type_mismatch_v1_abort(void* site, void*) {
+  emu::fail_at(site, "misaligned address");
+}
+extern "C" void __ubsan_handle_out_of_bounds_abort(void* site, void*) {
+  emu::fail_at(site, "index outside an array of fixed size");
+}

@@ -137,6 +137,16 @@ def test_write_outside_an_array_is_caught(at):
         kernel("add")((1,), (1,), (xp.zeros(3, np.int32), np.int32(at), np.int32(1)))
 
 
+def test_misaligned_load_is_caught():
+    with pytest.raises(EmulatorError, match="misaligned"):
+        kernel("scalars")((1,), (1,), (xp.zeros(5, np.uint32)[1:], xp.zeros(13, np.int32)))
+
+
+def test_index_outside_a_shared_array_is_caught():
+    with pytest.raises(EmulatorError, match="index outside"):
+        kernel("both_shared")((1,), (1,), (xp.full(1, 2048, np.int32),), shared_mem=16 * 1024)
+
+
 def test_static_and_dynamic_shared_memory_share_the_limit_of_a_t4():
     with xp.cuda.Device(1):
         both = kernel("both_shared")
