@@ -13,15 +13,20 @@ from gpu_gbm.errors import DeviceError, InputError
 from gpu_gbm.params import Params
 
 _DEVICE = re.compile(r"auto|cpu|(?:cuda|gpu)(?::(?P<index>\d+))?")
-_INSTALL = "pip install 'gpu_gbm[cuda12]', or 'gpu_gbm[cuda13]' for a CUDA 13 driver"
+_INSTALL = "install gpu_gbm with its extra cuda12 or cuda13, to match the driver"
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # v2, then v1
+
+_gpu_users: set[int] = set()  # this process, or the one it was forked from, once it has used CUDA
 
 
 @dataclass(frozen=True)
 class Choice:
     backend: Backend
     reason: str  # why this device, for people
+
+    def __str__(self) -> str:
+        return f"{self.backend.name} ({self.backend.description}), because {self.reason}"
 
 
 def select(params: Params, input_gpu: int | None = None) -> Choice:
@@ -44,7 +49,7 @@ def select(params: Params, input_gpu: int | None = None) -> Choice:
         if device[0] == "auto" and index is None and input_gpu is None:
             return Choice(cpu(params.num_threads), f"no GPU is usable: {error}")
         raise DeviceError(
-            f"The GPU cannot be used: {error} To run without it, set device_type='cpu'."
+            f"The GPU cannot be used: {error}. To run without it, set device_type='cpu'."
         ) from error
     return Choice(backend, reason or ("a GPU is usable" if device[0] == "auto" else asked))
 
@@ -56,11 +61,19 @@ def cpu(threads: int = 0) -> Backend:
     return backend
 
 
+def forked_from_gpu() -> bool:
+    """Whether this process is a fork of one that had used CUDA, which leaves it unusable here."""
+    return bool(_gpu_users) and os.getpid() not in _gpu_users
+
+
 def _gpu(index: int) -> Backend:
+    if forked_from_gpu():
+        raise DeviceError("CUDA does not survive a fork; start the process with 'spawn'")
     try:
         backend: Backend = import_module("gpu_gbm.cuda_kernels").create(index)
     except ImportError as error:
-        raise DeviceError(f"CuPy cannot be imported ({error}). Install it: {_INSTALL}.") from error
+        raise DeviceError(f"CuPy cannot be imported ({error}); {_INSTALL}") from error
+    _gpu_users.add(os.getpid())
     return backend
 
 

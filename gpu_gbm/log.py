@@ -2,15 +2,18 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from gpu_gbm.errors import InputError
+
+T = TypeVar("T")
 
 WARNINGS, INFO = 0, 1  # the lowest verbosity at which each is shown
 
 _level = ContextVar("verbosity", default=INFO)  # so that fits in two threads keep their own
+_before_output: ContextVar[Callable[[], object]] = ContextVar("before", default=lambda: None)
 _outputs: dict[int, Callable[[str], object]] = {
     INFO: print,
     WARNINGS: lambda message: print(message, file=sys.stderr),
@@ -28,26 +31,40 @@ def register_logger(
     _outputs.update({level: getattr(logger, name) for level, name in names.items()})
 
 
-@contextmanager
-def verbosity(level: int) -> Iterator[None]:
+def verbosity(level: int) -> AbstractContextManager[None]:
     """Filter the messages of the calls inside: below 0 none, 0 warnings, 1 or more all."""
-    token = _level.set(level)
-    try:
-        yield
-    finally:
-        _level.reset(token)
+    return _setting(_level, level)
+
+
+def before_output(action: Callable[[], object]) -> AbstractContextManager[None]:
+    """Run `action` before each message of the calls inside, to clear a progress bar."""
+    return _setting(_before_output, action)
 
 
 def report(message: str) -> None:
     """Output that the user asked for, through a callback: no verbosity hides it."""
-    _outputs[INFO](message)
+    _emit(INFO, message)
 
 
 def info(message: str) -> None:
     if _level.get() >= INFO:
-        _outputs[INFO](f"[gpu_gbm] {message}")
+        _emit(INFO, f"[gpu_gbm] {message}")
 
 
 def warning(message: str) -> None:
     if _level.get() >= WARNINGS:
-        _outputs[WARNINGS](f"[gpu_gbm] Warning: {message}")
+        _emit(WARNINGS, f"[gpu_gbm] Warning: {message}")
+
+
+def _emit(level: int, message: str) -> None:
+    _before_output.get()()
+    _outputs[level](message)
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

@@ -12,8 +12,6 @@ import numpy as np
 
 from gpu_gbm.backend.records import Array, HostArray, record
 
-ZERO = float(np.float32(1e-35))  # as in LightGBM, a value of this size or less is read as 0
-
 # How a column makes keys. Key 0 is a missing value, or a category that no split names.
 RANKED = 0  # 1 + how many thresholds lie below the value
 RANKED_UNLESS_ZERO = 1  # the same, but zero is missing too
@@ -45,7 +43,7 @@ ROOT = record("TreeRoot", node=np.int32, first_leaf=np.int32)  # `node` is a for
 class PackedForest:
     classes: int  # tree t adds to class t % classes
     columns: HostArray  # KEY_COLUMN
-    cuts: HostArray  # float64, ascending within each column
+    cuts: HostArray  # float64, ascending within each column, whose last is +inf
     roots: HostArray  # ROOT
     forks: HostArray  # FORK
     category_words: HostArray  # uint32; every bit set has room for all its column's keys
@@ -53,7 +51,7 @@ class PackedForest:
 
     @property
     def key_type(self) -> type[np.uint16 | np.uint32]:
-        return np.uint16 if self.columns["cuts"].max(initial=0) + 1 < 2**16 else np.uint32
+        return np.uint16 if self.columns["cuts"].max(initial=0) < 2**16 else np.uint32
 
 
 class Predictor(Protocol):

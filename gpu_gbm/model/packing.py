@@ -60,12 +60,14 @@ def _key_columns(branches: HostArray, categorical: HostArray) -> tuple[HostArray
 def _rank(
     column: HostArray, values: HostArray, columns: int
 ) -> tuple[HostArray, HostArray, HostArray]:
-    """Every column's distinct values in order, how many each has, and each value's rank there."""
-    distinct, overall_rank = np.unique(values, return_inverse=True)
-    pairs, place = np.unique(column * len(distinct) + overall_rank, return_inverse=True)
+    """Each column's distinct values and +inf, how many those are, and each value's rank there."""
+    distinct, overall_rank = np.unique(np.append(values, np.inf), return_inverse=True)
+    infinities = np.arange(columns) * len(distinct) + overall_rank[-1]
+    pairs = np.append(column * len(distinct) + overall_rank[:-1], infinities)
+    pairs, place = np.unique(pairs, return_inverse=True)
     owner, kept = np.divmod(pairs, len(distinct))
     counts = np.bincount(owner, minlength=columns)
-    return distinct[kept], counts, place - run_starts(counts)[column]
+    return distinct[kept], counts, place[: len(values)] - run_starts(counts)[column]
 
 
 def _missing_goes_left(branches: HostArray) -> HostArray:

@@ -1,6 +1,7 @@
 """LightGBM's parameters: each is declared once, and acts, is harmless, or is refused by name."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -104,6 +105,15 @@ def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
             )
         set_by[name] = alias
     return values
+
+
+def from_model_file(texts: Mapping[str, str]) -> dict[str, Any]:
+    """A model file's parameters, typed. They are a record of the past, so none is an error."""
+    values: dict[str, Any] = {}
+    for name, text in texts.items():
+        with suppress(InputError):
+            values |= canonical({name: text or None})
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
 
 def _derived_seeds(seed: int) -> dict[str, int]:

@@ -1,0 +1,161 @@
+"""Callbacks for `train`, with LightGBM's protocol.
+
+A callback takes a `CallbackEnv`. It runs after each iteration, or before it if its attribute
+`before_iteration` is true, and callbacks run in the order of their attribute `order`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, ClassVar
+
+from gpu_gbm import log
+from gpu_gbm.booster import Booster
+from gpu_gbm.errors import InputError
+from gpu_gbm.training import EvalResult
+
+History = dict[str, dict[str, list[float]]]
+
+
+@dataclass
+class CallbackEnv:
+    model: Booster
+    params: dict[str, Any]
+    iteration: int  # counted from 0
+    begin_iteration: int
+    end_iteration: int
+    evaluation_result_list: list[EvalResult] | None  # None before the iteration
+
+
+Callback = Callable[[CallbackEnv], object]
+
+
+class EarlyStopException(Exception):  # noqa: N818
+    """Raised by a callback to end training. `best_iteration` is counted from 0."""
+
+    def __init__(self, best_iteration: int, best_score: Sequence[Sequence[Any]]) -> None:
+        super().__init__(best_iteration, best_score)
+        self.best_iteration, self.best_score = best_iteration, best_score
+
+
+def log_evaluation(period: int = 1, show_stdv: bool = True) -> Callback:
+    """Print the metrics every `period` iterations. `show_stdv` matters only to cross-validation."""
+    return _Log(period)
+
+
+def record_evaluation(eval_result: History) -> Callback:
+    """Fill `eval_result[data set][metric]` with each iteration's value."""
+    if not isinstance(eval_result, dict):
+        raise InputError(f"eval_result must be a dict, not {type(eval_result).__name__}.")
+    return _Record(eval_result)
+
+
+def early_stopping(
+    stopping_rounds: int,
+    first_metric_only: bool = False,
+    verbose: bool = True,
+    min_delta: float | Sequence[float] = 0.0,
+) -> Callback:
+    """Stop once any metric of any validation set has not improved for `stopping_rounds`.
+
+    An improvement must exceed `min_delta`, which is one number or one for each metric.
+    """
+    if not isinstance(stopping_rounds, Integral):
+        raise InputError(f"stopping_rounds must be an integer, not {stopping_rounds!r}.")
+    deltas = list(min_delta) if isinstance(min_delta, Iterable) else [min_delta]
+    if not all(delta >= 0 for delta in deltas):
+        raise InputError(f"min_delta must not be negative, but is {min_delta}.")
+    return _EarlyStopping(int(stopping_rounds), first_metric_only, verbose, deltas or [0.0])
+
+
+def _line(iteration: int, results: Sequence[EvalResult]) -> str:
+    scores = (f"{data}'s {metric}: {value:g}" for data, metric, value, _ in results)
+    return "\t".join([f"[{iteration + 1}]", *scores])
+
+
+@dataclass(eq=False)
+class _Log:
+    order: ClassVar = 10
+    period: int
+
+    def __call__(self, env: CallbackEnv) -> None:
+        due = self.period > 0 and (env.iteration + 1) % self.period == 0
+        if due and env.evaluation_result_list:
+            log.report(_line(env.iteration, env.evaluation_result_list))
+
+
+@dataclass(eq=False)
+class _Record:
+    order: ClassVar = 20
+    history: History
+
+    def __call__(self, env: CallbackEnv) -> None:
+        if env.iteration == env.begin_iteration:
+            self.history.clear()
+        for data, metric, value, _ in env.evaluation_result_list or ():
+            self.history.setdefault(data, {}).setdefault(metric, []).append(value)
+
+
+@dataclass
+class _Watch:
+    """One metric of one validation set, and its best iteration so far."""
+
+    position: int  # in each iteration's results
+    min_delta: float
+    iteration: int
+    results: list[EvalResult]
+
+    def see(self, iteration: int, results: list[EvalResult]) -> None:
+        new, best = results[self.position], self.results[self.position].metric_value
+        if new.maximize:
+            improved = new.metric_value > best + self.min_delta
+        else:
+            improved = new.metric_value < best - self.min_delta
+        if improved:
+            self.iteration, self.results = iteration, results
+
+
+@dataclass(eq=False)
+class _EarlyStopping:
+    order: ClassVar = 30
+    stopping_rounds: int
+    first_metric_only: bool
+    verbose: bool
+    min_deltas: list[float]
+    _watches: list[_Watch] = field(default_factory=list)
+
+    def __call__(self, env: CallbackEnv) -> None:
+        results = list(env.evaluation_result_list or ())
+        if env.iteration == env.begin_iteration and self.stopping_rounds > 0:
+            self._start(env, results)
+        for watch in self._watches:
+            watch.see(env.iteration, results)
+            if env.iteration - watch.iteration >= self.stopping_rounds:
+                self._stop("Early stopping, best iteration is:", watch)
+            if env.iteration == env.end_iteration - 1:
+                self._stop("Did not meet early stopping. Best iteration is:", watch)
+
+    def _start(self, env: CallbackEnv, results: list[EvalResult]) -> None:
+        if not results:
+            raise InputError("Early stopping needs a validation set and a metric.")
+        metrics = list(dict.fromkeys(result.metric_name for result in results))
+        if len(self.min_deltas) not in (1, len(metrics)):
+            raise InputError(f"min_delta needs one value, or one for each of {metrics}.")
+        deltas = dict(zip(metrics, self.min_deltas * len(metrics), strict=False))
+        self._watches = [
+            _Watch(position, deltas[result.metric_name], env.iteration, results)
+            for position, result in enumerate(results)
+            if result.dataset_name != env.model.train_data_name
+            and (result.metric_name == metrics[0] or not self.first_metric_only)
+        ]
+        if not self._watches:
+            log.warning("Early stopping is off, because only the training set is evaluated.")
+        elif self.verbose:
+            log.report(
+                f"Training until validation scores don't improve for {self.stopping_rounds} rounds"
+            )
+
+    def _stop(self, message: str, watch: _Watch) -> None:
+        if self.verbose:
+            log.report(f"{message}\n{_line(watch.iteration, watch.results)}")
+        raise EarlyStopException(watch.iteration, watch.results)

@@ -1,0 +1,128 @@
+"""Runs a model on a user's data: picks the device, matches the columns, shapes the result."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+from gpu_gbm import devices
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting import objectives
+from gpu_gbm.data.inputs import Matrix, holder, on_host
+from gpu_gbm.errors import InputError
+from gpu_gbm.model.model import Model
+from gpu_gbm.model.packing import pack
+from gpu_gbm.params import DECLARATIONS, Params, canonical
+from gpu_gbm.params.declaration import Role
+
+Output = Literal["response", "raw", "leaves"]
+
+SMALL_BATCH = 2**18  # rows times trees; with fewer, the trip to a GPU is most of the time
+_HAS_AN_ARGUMENT = {
+    "predict_raw_score": "raw_score",
+    "predict_leaf_index": "pred_leaf",
+    "predict_contrib": "pred_contrib",
+    "start_iteration_predict": "start_iteration",
+    "num_iteration_predict": "num_iteration",
+}
+
+
+def without_gpu_demand(params: Params) -> Params:
+    """For a model that has moved to another process, which may have no GPU."""
+    if params.device_type.lower() == "cpu":
+        return params
+    return replace(params, device_type="auto", gpu_device_id=-1)
+
+
+class Scorer:
+    """A model, loaded on each device that has needed it.
+
+    It takes no lock, which a fork could leave held. Two threads may at worst both fill a cache.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.last_choice: devices.Choice | None = None
+        self._routes: dict[object, tuple[devices.Choice, Predictor]] = {}
+        self._predictors: dict[object, Predictor] = {}
+
+    def predict(
+        self,
+        matrix: Matrix,
+        trees: tuple[int, int],
+        output: Output,
+        params: Params,
+        overrides: Mapping[str, Any],
+    ) -> Array:
+        """The result, in the memory of the device that holds `matrix`."""
+        values, input_gpu = matrix.values, matrix.device_index
+        positions = self.model.schema.locate(matrix.names, values.shape[1])
+        small = input_gpu is None and len(values) * (trees[1] - trees[0]) < SMALL_BATCH
+        case = os.getpid(), input_gpu, small, repr(overrides) if overrides else None
+        if case not in self._routes:
+            self._routes[case] = self._route(_overridden(params, overrides), input_gpu, small)
+        choice, predictor = self._routes[case]
+        self.last_choice, backend = choice, choice.backend
+
+        with backend.active():
+            if input_gpu is not None:
+                on_cpu = backend.name == "cpu"
+                values = on_host(values, input_gpu) if on_cpu else backend.to_device(values)
+            if output == "leaves":
+                result = predictor.leaves(values, positions, *trees)
+            else:
+                scores = predictor.scores(values, positions, *trees)
+                result = self._finish(backend, scores, trees, output)
+            if input_gpu is None:
+                return backend.to_host(result)
+        with (gpu := holder(input_gpu)).active():
+            return gpu.to_device(result)
+
+    def _finish(
+        self, backend: Backend, scores: Array, trees: tuple[int, int], output: Output
+    ) -> Array:
+        """From sums as [class, row] to what the user asked for, as [row] or [row, class]."""
+        model = self.model
+        if model.average_output:
+            scores /= max(1, (trees[1] - trees[0]) // model.classes)
+        if output == "response" and model.objective and scores.size:
+            scores = self._objective.transform(backend, scores)
+        return scores[0] if model.classes == 1 else backend.xp.ascontiguousarray(scores.T)
+
+    def _route(
+        self, params: Params, input_gpu: int | None, small: bool
+    ) -> tuple[devices.Choice, Predictor]:
+        if small and params.device_type.lower() == "auto" and params.gpu_device_id < 0:
+            choice = devices.Choice(devices.cpu(params.num_threads), "the batch is small")
+        else:
+            choice = devices.select(params, input_gpu)
+        device = choice.backend.name, choice.backend.description
+        if device not in self._predictors:
+            with choice.backend.active():
+                self._predictors[device] = choice.backend.predictor(self._packed)
+        return choice, self._predictors[device]
+
+    @cached_property
+    def _packed(self) -> PackedForest:
+        return pack(self.model.forest, self.model.classes)
+
+    @cached_property
+    def _objective(self) -> objectives.Objective:
+        return objectives.from_header(self.model.objective or "")
+
+
+def _overridden(params: Params, overrides: Mapping[str, Any]) -> Params:
+    """`params` with the keyword arguments of one call to predict."""
+    given = canonical(overrides)
+    for name, value in given.items():
+        DECLARATIONS[name].require_built(value)
+        if name in _HAS_AN_ARGUMENT:
+            raise InputError(f"Pass {_HAS_AN_ARGUMENT[name]} to predict, in place of {name}.")
+        if DECLARATIONS[name].role is Role.ACTS:
+            raise InputError(f"Parameter {name} acts in training, and cannot act in predict.")
+    if devices.forked_from_gpu() or "device_type" in given:
+        params = without_gpu_demand(params)
+    return replace(params, **given)
