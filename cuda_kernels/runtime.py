@@ -82,6 +82,30 @@ class Gpu:
             array = np.ascontiguousarray(array).view(np.uint8)
         return cupy.asarray(array)
 
+    def write(self, target: Array, array: HostArray) -> None:
+        """Copy over the start of a contiguous device array, whose address a graph may hold."""
+        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        target.reshape(-1).view(np.uint8)[: len(raw)].set(raw)
+
+    def mark(self) -> Any:
+        """An event that follows the work queued so far."""
+        return cupy.cuda.get_current_stream().record()
+
+    def side_stream(self, after: Any) -> Any:
+        """A new stream that runs beside the current one, from the event `after` on."""
+        stream = cupy.cuda.Stream(non_blocking=True)
+        stream.wait_event(after)
+        return stream
+
+    def pinned(self, size: int) -> HostArray:
+        """Bytes of page-locked host memory, from CuPy's pool of it."""
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def send(self, source: HostArray, target: Array, stream: Any) -> None:
+        """Copy between contiguous arrays of one shape and type, and wait until it is done."""
+        target.set(source, stream)
+        stream.synchronize()
+
     def download(self, array: Array) -> HostArray:
         """Copy to the host, after waiting for the work that is queued."""
         host: HostArray = array.get()

@@ -32,3 +32,4 @@ class Table:
     bins: Bins
     label: Array  # float64, finite
     weight: Array | None  # float64, finite, not negative and not all zero
+    names: tuple[str, ...] | None = None  # of the features, if the user gave any

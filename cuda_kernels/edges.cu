@@ -1,0 +1,172 @@
+// Reads bin edges and category counts off each feature's sorted sample.
+//
+// The edges are those of LightGBM's greedy walk over the distinct values. Here the walk jumps from
+// cut to cut, so it costs what the bins do and not what the rows do. A *run* is a stretch of equal
+// values; as in LightGBM, neighbours one ulp apart count as equal, and a run's last value names it.
+#include "common.cuh"
+
+constexpr double LARGEST = 1.7976931348623157e308;
+
+__device__ inline double infinity() { return __longlong_as_double(0x7ffll << 52); }
+
+// The next finite double, so that +inf can always be told from its neighbour. Not for zero.
+__device__ inline double step_up(double value) {
+  if (value >= LARGEST) return LARGEST;
+  return __longlong_as_double(__double_as_longlong(value) + (value > 0 ? 1 : -1));
+}
+
+__device__ inline bool same_run(double low, double high) {
+  return low == high || high <= step_up(low);
+}
+
+struct Run { int start, end; };
+
+// Values in ascending order, NaN last.
+struct Sorted {
+  const REAL* values;
+  int size;
+
+  __device__ double operator[](int position) const { return values[position]; }
+
+  // Where `bound` belongs among the values from `begin` to `end`.
+  __device__ int search(int begin, int end, double bound, bool past_equal) const {
+    while (begin < end) {
+      const int middle = begin + (end - begin) / 2;
+      const double value = values[middle];
+      if (value < bound || (past_equal && value == bound)) begin = middle + 1;
+      else end = middle;
+    }
+    return begin;
+  }
+
+  __device__ int run_start(int position) const {
+    while (position > 0 && same_run(values[position - 1], values[position]))
+      position = search(0, position, values[position - 1], false);
+    return position;
+  }
+
+  __device__ int run_end(int position) const {
+    int end = position + 1;
+    while (end < size && same_run(values[end - 1], values[end]))
+      end = search(end, size, values[end], true);
+    return end;
+  }
+
+  // The first run of `big` values or more from `begin` on; an empty one at the end if none.
+  __device__ Run next_big_run(int begin, int big) const {
+    while (big <= size - begin) {
+      const Run run = {run_start(begin + big - 1), run_end(begin + big - 1)};
+      if (run.end - run.start >= big) return run;
+      begin = run.end;
+    }
+    return {size, size};
+  }
+
+  __device__ double edge_before(int cut) const {
+    const double low = values[cut - 1], high = values[run_end(cut) - 1];
+    return step_up(low / 2 + high / 2);  // halved first, so that huge values do not overflow
+  }
+};
+
+// Cuts after each run that brings its bin to `least` rows. Returns the number of cuts.
+__device__ inline int cut_every_run(Sorted values, int least, double* edges) {
+  int cuts = 0;
+  for (int begin = 0; least < values.size - begin;) {
+    begin = values.run_end(begin + least - 1);
+    if (begin < values.size) edges[cuts++] = values.edge_before(begin);
+  }
+  return cuts;
+}
+
+// Gives each big run a bin, and shares the other bins evenly. Returns the number of cuts.
+__device__ inline int cut_evenly(Sorted values, int bins, double* edges) {
+  const int big = divide_up(values.size, bins);
+  int small_rows = values.size, small_bins = bins;
+  for (Run run = {0, 0}; run.end < values.size;) {
+    run = values.next_big_run(run.end, big);
+    small_rows -= run.end - run.start;
+    small_bins -= run.end > run.start;
+  }
+
+  double target = (double)small_rows / small_bins;
+  int cuts = 0, begin = 0;
+  for (Run run = {0, 0}; cuts < bins - 1;) {
+    if (begin == run.end) run = values.next_big_run(begin, big);
+    const int small = run.start - begin;  // rows before the next big run
+    int cut = run.end;
+    if (small >= 1 && small >= target / 2) {
+      cut = small >= target ? values.run_end(begin + max(1, (int)ceil(target)) - 1) : run.start;
+      small_rows -= cut - begin;
+      target = --small_bins ? (double)small_rows / small_bins : infinity();
+    } else {
+      small_rows -= small;
+    }
+    if (cut == values.size) break;
+    edges[cuts++] = values.edge_before(cut);
+    begin = cut;
+  }
+  return cuts;
+}
+
+// Divides values of one sign into at most `budget` bins. Returns the number of cuts.
+__device__ inline int cut(Sorted values, int budget, int least, double* edges) {
+  int end = 0;
+  for (int runs = 0; runs < budget && end < values.size; ++runs) end = values.run_end(end);
+  if (end == values.size) return cut_every_run(values, least, edges);
+  return cut_evenly(values, max(1, min(budget, values.size / least)), edges);
+}
+
+// Shares the budget between negatives, zero and positives. Returns the number of edges.
+__device__ inline int feature_edges(Sorted values, int budget, int least, double* edges) {
+  const int first_positive = values.search(0, values.size, ZERO, true);
+  const Sorted negatives = {values.values, values.search(0, values.size, -ZERO, false)};
+  const Sorted positives = {values.values + first_positive, values.size - first_positive};
+  int count = 0;
+  if (negatives.size && budget > 1) {
+    const double share = (double)negatives.size / (negatives.size + positives.size);
+    count = cut(negatives, max(1, (int)(share * (budget - 1))), least, edges);
+    edges[count++] = -ZERO;
+  }
+  if (positives.size && budget - 1 > count) {
+    edges[count++] = ZERO;
+    count += cut(positives, budget - count, least, edges + count);
+  }
+  edges[count++] = infinity();
+  return count;
+}
+
+// A block of one thread takes a feature: the walk is serial, and lanes would only diverge.
+extern "C" __global__ void find_edges(const REAL* sample, int size, const SurveyRequest* requests,
+                                      int least, SampleSummary* summaries, double* edges,
+                                      int most_edges) {
+  const i64 feature = blockIdx.x;
+  const SurveyRequest request = requests[feature];
+  if (request.categorical) return;
+  Sorted numbers = {sample + feature * size, size};
+  numbers.size = numbers.search(0, size, infinity(), true);
+
+  SampleSummary& summary = summaries[feature];
+  summary.nans = size - numbers.size;
+  if (numbers.size) {
+    summary.lowest = numbers[0];
+    summary.highest = numbers[numbers.size - 1];
+  }
+  const int budget = numbers.size < size ? request.budget_with_nan : request.budget;
+  summary.edges = feature_edges(numbers, budget, least, edges + feature * most_edges);
+}
+
+// A thread takes a sampled value. If that is its category's first, the thread finds the last and
+// appends the level to the list, numbering features from `first`.
+extern "C" __global__ void count_levels(const REAL* sample, int size, int features,
+                                        const SurveyRequest* requests, int first,
+                                        CategoryLevel* levels, int* listed) {
+  for (i64 item = thread_in_grid(); item < (i64)features * size; item += threads_in_grid()) {
+    const int feature = item / size, position = item % size;
+    const Sorted values = {sample + (i64)feature * size, size};
+    if (!requests[feature].categorical || !(values[position] > -1)) continue;
+    if (position > 0 && trunc(values[position - 1]) == trunc(values[position])) continue;
+    const double category = fabs(trunc(values[position]));
+    const int end = values.search(position, size, category + 1, category + 1 == category);
+    levels[atomicAdd(listed, 1)] = {category, first + feature, end - position};
+  }
+}

@@ -1,0 +1,151 @@
+"""Decides each feature's bins from a survey of the sample. No step loops over features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from gpu_gbm.backend.binned import NARROW_CODES
+from gpu_gbm.backend.binning import REQUEST, ZERO, Binning
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.table import Bins
+from gpu_gbm.errors import InputError
+from gpu_gbm.model.forest import MISSING_NAN, MISSING_NONE, MISSING_ZERO
+from gpu_gbm.params import Params
+
+LARGEST_CATEGORY = 2**53  # float64 holds every integer up to this
+COVERAGE = np.float32(0.99)  # categories get bins beyond `max_bin` until they cover this share
+CATCH_ALL = -1.0  # the "category" of bin 0
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that bins depend on, apart from the values."""
+
+    rows: HostArray  # the sample
+    categorical: HostArray  # bool, one per feature
+    max_bin: int
+    min_data_in_bin: int
+    missing_type: int
+
+    @classmethod
+    def of(cls, params: Params, rows: HostArray, categorical: HostArray) -> "Recipe":
+        missing_type = MISSING_ZERO if params.zero_as_missing else MISSING_NAN
+        return cls(
+            rows,
+            categorical,
+            min(params.max_bin, len(rows) + NARROW_CODES + 1),  # more would change nothing
+            min(params.min_data_in_bin, len(rows) + 1),
+            missing_type if params.use_missing else MISSING_NONE,
+        )
+
+    def same_as(self, other: "Recipe") -> bool:
+        names = (field.name for field in fields(self))
+        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+
+
+def find_bins(binning: Binning, matrix: Array, recipe: Recipe, names: Sequence[str] | None) -> Bins:
+    """`names` serve only the error messages."""
+    survey = binning.survey(matrix, recipe.rows, _requests(recipe), recipe.min_data_in_bin)
+    _check_categories(survey.levels, names)
+    lowest, highest = _ranges(survey.summaries, recipe)
+    edges, edge_counts, missing_type = _numerical_bins(
+        survey.edges, survey.summaries, lowest, highest, recipe
+    )
+    categories, category_counts = _categorical_bins(survey.levels, recipe)
+
+    sizes = np.where(recipe.categorical, 1 + category_counts, edge_counts)
+    starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    values = np.full(starts[-1], CATCH_ALL)
+    is_category = np.repeat(recipe.categorical, sizes)
+    values[~is_category] = edges
+    is_category[starts[:-1]] = False
+    values[is_category] = categories
+    missing_type[category_counts > 0] = MISSING_NAN
+    return Bins(starts, values, recipe.categorical, missing_type, lowest, highest)
+
+
+def _requests(recipe: Recipe) -> HostArray:
+    """Budgets leave room for a bin that we may add, so that one-byte columns stay one byte."""
+    budget = recipe.max_bin
+    if recipe.missing_type != MISSING_NONE and budget == NARROW_CODES:
+        budget -= 1
+    with_nan = recipe.max_bin - 1 if recipe.missing_type == MISSING_NAN else budget
+    requests = np.zeros(len(recipe.categorical), REQUEST)
+    requests["categorical"] = recipe.categorical
+    requests["budget"], requests["budget_with_nan"] = budget, with_nan
+    return requests
+
+
+def _check_categories(levels: HostArray, names: Sequence[str] | None) -> None:
+    huge = levels[levels["category"] > LARGEST_CATEGORY]
+    if len(huge):
+        category, feature, _ = np.sort(huge, order=["feature", "category"])[0].item()
+        raise InputError(
+            f"Categorical feature {repr(names[feature]) if names else feature} holds {category}, "
+            "but categories must be at most 2**53. Number them from 0."
+        )
+
+
+def _ranges(summaries: HostArray, recipe: Recipe) -> tuple[HostArray, HostArray]:
+    """The lowest and highest sampled values, as training reads them."""
+    ends = np.stack([summaries["lowest"], summaries["highest"]])
+    ends[np.abs(ends) <= ZERO] = 0
+    nan_is_zero = (summaries["nans"] > 0) & (recipe.missing_type != MISSING_NAN)
+    return (
+        np.where(nan_is_zero, np.minimum(ends[0], 0), ends[0]),
+        np.where(nan_is_zero, np.maximum(ends[1], 0), ends[1]),
+    )
+
+
+def _numerical_bins(
+    edges: HostArray, summaries: HostArray, lowest: HostArray, highest: HostArray, recipe: Recipe
+) -> tuple[HostArray, HostArray, HostArray]:
+    """All features' edges end to end, how many each has, and each one's missing type."""
+    counts, position = summaries["edges"], np.arange(edges.shape[1])
+    divides = (lowest[:, None] <= edges) & (edges < highest[:, None]) & (position < counts[:, None])
+    useful = divides.any(axis=1)
+    if recipe.missing_type == MISSING_NAN:
+        useful |= (summaries["nans"] > 0) & (summaries["nans"] < len(recipe.rows))
+
+    # A feature whose sample fills just one bin keeps only its last edge, +inf.
+    first = np.where(useful, 0, counts - 1)
+    kept = edges[(first[:, None] <= position) & (position < counts[:, None])]
+    counts = np.where(useful, counts, np.minimum(counts, 1))
+    missing_type = np.where(useful, recipe.missing_type, MISSING_NONE).astype(np.uint8)
+    if recipe.missing_type == MISSING_ZERO:
+        missing_type[counts == 2] = MISSING_NONE  # as in LightGBM: one split, and no side to learn
+        kept, counts = _fence_zero(kept, counts, missing_type == MISSING_ZERO)
+    return kept, counts, missing_type
+
+
+def _fence_zero(
+    edges: HostArray, counts: HostArray, chosen: HostArray
+) -> tuple[HostArray, HostArray]:
+    """Give zero both its edges, or a sign that the sample lacks would be binned as missing."""
+    features = np.flatnonzero(chosen)
+    ends = np.cumsum(counts)[features]
+    firsts = ends - counts[features]
+    no_negatives, no_positives = edges[firsts] == ZERO, edges[ends - 2] == -ZERO
+    lacking = no_negatives | no_positives
+    places = np.where(no_negatives, firsts, ends - 1)[lacking]
+    edges = np.insert(edges, places, np.where(no_negatives, -ZERO, ZERO)[lacking])
+    return edges, counts + np.bincount(features[lacking], minlength=len(counts))
+
+
+def _categorical_bins(levels: HostArray, recipe: Recipe) -> tuple[HostArray, HostArray]:
+    """The categories that get bins, by feature and commonest first, and how many each has."""
+    levels = levels[np.lexsort((levels["category"], -levels["count"], levels["feature"]))]
+    feature, count = levels["feature"], levels["count"]
+    rows_before = np.concatenate([[0], np.cumsum(count, dtype=np.int64)])
+    starts = np.searchsorted(feature, np.arange(len(recipe.categorical) + 1))
+    to_cover = np.diff(rows_before[starts]).astype(np.float32) * COVERAGE
+
+    rank = np.arange(len(levels)) - starts[feature]
+    covered = rows_before[:-1] - rows_before[starts[feature]]
+    wanted = (covered < np.floor(to_cover.astype(np.float64) + 0.5)[feature]) | (
+        rank + 1 < recipe.max_bin
+    )
+    common = (count >= recipe.min_data_in_bin) | (rank < 2)
+    kept = wanted & common & (count < len(recipe.rows))  # a constant needs no bin
+    return levels["category"][kept], np.bincount(feature[kept], minlength=len(recipe.categorical))

@@ -1,0 +1,262 @@
+"""LightGBM's Dataset: a user's table, binned when it is first needed."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpu_gbm import devices
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.bins import Recipe, find_bins
+from gpu_gbm.data.columns import categorical_mask, checked_names, default_names, match_columns
+from gpu_gbm.data.encoding import encode
+from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host
+from gpu_gbm.data.sample import sample_rows
+from gpu_gbm.data.table import Bins, Table
+from gpu_gbm.data.vectors import Vector
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import Params
+
+
+@dataclass(frozen=True)
+class _Binned:
+    """A Dataset's codes, and what they were made from."""
+
+    data: BinnedData
+    bins: Bins
+    sources: HostArray  # the input column of each feature
+    recipe: Recipe | None  # None if the bins are another Dataset's
+
+
+class Dataset:
+    """Rows to train or validate on.
+
+    `data` is a NumPy, CuPy or DLPack array, a list of rows, or a pandas frame of numbers. It is not
+    copied, and it is binned again whenever training asks for other bins. Only an explicit
+    `free_raw_data=True` lets go of it after the first binning.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        reference: "Dataset | None" = None,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        feature_name: Iterable[str] | str | None = "auto",
+        categorical_feature: Iterable[int | str] | str | None = "auto",
+        params: Mapping[str, Any] | None = None,
+        free_raw_data: bool | None = None,
+        position: Any = None,
+    ) -> None:
+        for name, value in {"group": group, "init_score": init_score, "position": position}.items():
+            if value is not None:
+                raise InputError(f"Dataset's {name} is not supported yet.")
+        matrix = as_matrix(data)
+        if 0 in matrix.values.shape:
+            raise InputError(f"The data is empty: its shape is {matrix.values.shape}.")
+
+        self.data = data
+        self.params = dict(params or {})
+        self.free_raw_data = free_raw_data
+        self.device_index = matrix.device_index  # the GPU that holds the input, if any
+        self.reference: Dataset | None = None
+        self._matrix: Matrix | None = matrix
+        self._rows, self._columns = map(int, matrix.values.shape)
+        self._names: tuple[str, ...] | None = None
+        self._binned: _Binned | None = None
+        self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
+        self.set_categorical_feature(categorical_feature)
+        self.set_reference(reference).set_label(label).set_weight(weight)
+
+    def construct(self) -> Self:
+        """Bin now, and not when training starts."""
+        if self._binned is None:
+            params = Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
+            backend = devices.select(params, self.device_index).backend
+            with backend.active():
+                self._load(self._label, backend)
+                self._bin(backend, params)
+        return self
+
+    def create_valid(
+        self,
+        data: Any,
+        label: Any = None,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        params: Mapping[str, Any] | None = None,
+        position: Any = None,
+    ) -> "Dataset":
+        """A validation Dataset with this one's bins."""
+        shared: dict[str, Any] = {"params": params, "free_raw_data": self.free_raw_data}
+        return Dataset(data, label, self, weight, group, init_score, position=position, **shared)
+
+    def num_data(self) -> int:
+        return self._rows
+
+    def num_feature(self) -> int:
+        return self._columns
+
+    def get_data(self) -> Any:
+        """The data as it was given."""
+        self._raw("get_data needs")
+        return self.data
+
+    def get_params(self) -> dict[str, Any]:
+        return dict(self.params)
+
+    def get_label(self) -> HostArray | None:
+        return self._label.for_user() if self._label else None
+
+    def set_label(self, label: Any) -> Self:
+        self._label = None if label is None else Vector(label, "label")
+        return self
+
+    def get_weight(self) -> HostArray | None:
+        return self._weight.for_user() if self._weight else None
+
+    def set_weight(self, weight: Any) -> Self:
+        self._weight = None if weight is None else Vector(weight, "weight")
+        return self
+
+    label, weight = property(get_label, set_label), property(get_weight, set_weight)
+
+    @property
+    def named(self) -> bool:
+        """Whether the feature names came from the user."""
+        return self._feature_names() is not None
+
+    def get_feature_name(self) -> list[str]:
+        return list(self._feature_names() or default_names(self._columns))
+
+    def set_feature_name(self, feature_name: Iterable[str] | str | None) -> Self:
+        if feature_name is not None and not _is_auto(feature_name):
+            self._names = checked_names(feature_name, self._columns)
+        return self
+
+    def set_categorical_feature(
+        self, categorical_feature: Iterable[int | str] | str | None
+    ) -> Self:
+        """Columns of category codes, by number or name; "auto" leaves it to the parameters."""
+        self.categorical_feature = categorical_feature
+        return self
+
+    def set_reference(self, reference: "Dataset | None") -> Self:
+        """Use the bins of `reference`."""
+        if not isinstance(reference, Dataset | None):
+            raise InputError(f"The reference must be a Dataset, not {type(reference).__name__}.")
+        if reference is not None and self in reference._lineage():
+            raise InputError("A Dataset cannot be its own reference.")
+        self.reference = reference
+        return self
+
+    def table(self, backend: Backend, params: Params) -> Table:
+        """What training needs, from the cache where it can be. Call it with `backend` active."""
+        label = self._required_label(backend)
+        return self._assemble(backend, self._bin(backend, params), label, self._feature_names())
+
+    def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
+        """The same, with the bins and the column order of `reference_table`."""
+        label, names = self._required_label(backend), reference_table.names
+        binned = self._bin_like(backend, reference_table.bins, names)
+        return self._assemble(backend, binned, label, names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Everything moves to the host, so that a pickle loads without a GPU."""
+        state = vars(self) | {"device_index": None}
+        if self._matrix:
+            values = on_host(self._matrix.values, self.device_index)
+            state["_matrix"] = Matrix(values, self._matrix.names, None)
+            state["data"] = values
+        if self._binned:
+            state["_binned"] = _moved(self._binned, lambda codes: on_host(*as_numbers(codes, "")))
+        return state
+
+    def _lineage(self) -> list["Dataset"]:
+        """This Dataset, its reference, that one's reference, and so on."""
+        return [self, *(self.reference._lineage() if self.reference else [])]
+
+    def _feature_names(self) -> tuple[str, ...] | None:
+        """A reference's names come first, because its columns decide the features' order."""
+        return (self.reference._feature_names() if self.reference else None) or self._names
+
+    def _load(self, vector: Vector | None, backend: Backend) -> Array:
+        return vector.load(backend, self._rows) if vector else None
+
+    def _required_label(self, backend: Backend) -> Array:
+        if self._label is None:
+            raise InputError("The Dataset has no label. Pass label=, or call set_label.")
+        return self._label.load(backend, self._rows)
+
+    def _assemble(
+        self, backend: Backend, binned: _Binned, label: Array, names: tuple[str, ...] | None
+    ) -> Table:
+        return Table(binned.data, binned.bins, label, self._load(self._weight, backend), names)
+
+    def _bin(self, backend: Backend, params: Params) -> _Binned:
+        weight = self._load(self._weight, backend)
+        if self.reference:
+            bins = self.reference._bin(backend, params).bins
+            return self._bin_like(backend, bins, self.reference._feature_names())
+
+        size, seed = params.bin_construct_sample_cnt, params.data_random_seed
+        weight = weight if self._weight and self._weight.has_zeros else None
+        rows = sample_rows(backend, self._rows, size, seed, weight)
+        recipe = Recipe.of(params, rows, self._categorical(params))
+        if self._binned and self._binned.recipe and self._binned.recipe.same_as(recipe):
+            return self._keep(_moved(self._binned, backend.to_device))
+        values, sources = self._values(backend), np.arange(self._columns)
+        bins = find_bins(backend.binning, values, recipe, self._names)
+        data = encode(backend.binning, values, bins, sources)
+        return self._keep(_Binned(data, bins, sources, recipe))
+
+    def _bin_like(self, backend: Backend, bins: Bins, names: tuple[str, ...] | None) -> _Binned:
+        sources = match_columns(self._names, self._columns, names, len(bins.categorical))
+        old = self._binned
+        if old and old.bins is bins and np.array_equal(old.sources, sources):
+            return self._keep(_moved(old, backend.to_device))
+        data = encode(backend.binning, self._values(backend), bins, sources)
+        return self._keep(_Binned(data, bins, sources, None))
+
+    def _keep(self, binned: _Binned) -> _Binned:
+        self._binned = binned
+        if self.free_raw_data:
+            self.data = self._matrix = None
+        return binned
+
+    def _categorical(self, params: Params) -> HostArray:
+        by_params = categorical_mask(params.categorical_feature, self._names, self._columns)
+        if self.categorical_feature is None or _is_auto(self.categorical_feature):
+            return by_params
+        own = categorical_mask(self.categorical_feature, self._names, self._columns)
+        if by_params.any() and not np.array_equal(own, by_params):
+            raise InputError(
+                "categorical_feature differs between the Dataset and the parameters. Keep one."
+            )
+        return own
+
+    def _raw(self, purpose: str) -> Matrix:
+        if self._matrix is None:
+            raise InputError(f"{purpose} the raw data, which free_raw_data=True has let go of.")
+        return self._matrix
+
+    def _values(self, backend: Backend) -> Array:
+        """The raw values, on the host or on `backend`, in place of any codes made from them."""
+        matrix = self._raw("These parameters, weights or columns call for new bins, and so for")
+        self._binned = None
+        return matrix.values if matrix.device_index is None else backend.to_device(matrix.values)
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _moved(binned: _Binned, move: Callable[[Array], Array]) -> _Binned:
+    data = binned.data
+    return replace(binned, data=replace(data, narrow=move(data.narrow), wide=move(data.wide)))
