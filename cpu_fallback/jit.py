@@ -22,3 +22,8 @@ def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it; Python cannot call it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **options))
+
+
+def slicer(function: Function) -> Function:
+    """A helper that returns views, which without reference counts only pasted-in code may do."""
+    return cast(Function, numba.njit(function, inline="always"))

@@ -18,6 +18,10 @@ __device__ inline i64 threads_in_grid() { return (i64)gridDim.x * blockDim.x; }
 
 template <class T> __device__ inline T divide_up(T a, T b) { return (a + b - 1) / b; }
 
+__device__ inline double power_of_two(int exponent) {
+  return __longlong_as_double((i64)(exponent + 1023) << 52);
+}
+
 // CUDA has only the unsigned form, which wraps to the same bits.
 __device__ inline void atomic_add(i64* total, i64 value) { atomicAdd((u64*)total, (u64)value); }
 

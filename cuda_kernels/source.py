@@ -51,12 +51,12 @@ def _expand(file: str, seen: set[str]) -> str:
     if file in seen:
         return ""
     seen.add(file)
-    text = Path(__file__).with_name(file).read_text(encoding="utf-8")
+    text = (Path(__file__).parent / file).read_text(encoding="utf-8")
     return _INCLUDE.sub(lambda match: _expand(match[1], seen), text)
 
 
 @cache
-def source(*files: str, **defines: int | str) -> str:
+def source(*files: str, **defines: float | str) -> str:
     """One translation unit: `defines` as macros, the records that `files` use, then `files`."""
     seen: set[str] = set()
     text = "".join(_expand(file, seen) for file in files)

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
-from gpu_gbm.backend.fusion import Formula, Fold, Fused
-from gpu_gbm.backend.growth import Grower, GrowthSettings, GrownTrees
+from gpu_gbm.backend.fusion import Fold, Formula, Fused
+from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array, HostArray
 
@@ -37,8 +37,8 @@ class Backend(Protocol):
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         """Set aside the memory to grow trees on `data`."""
 
-    def add_trees(self, scores: Array, data: BinnedData, trees: GrownTrees, rate: float) -> None:
-        """Walk each row down each tree, and add `rate` times its leaf to `scores[tree, row]`."""
+    def walker(self, data: BinnedData) -> Walker:
+        """Get ready to send the rows of `data` down grown trees."""
 
     def predictor(self, forest: PackedForest) -> Predictor:
         """Load a forest for prediction from raw values."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_gbm.backend.binned import FEATURE, NARROW_CODES, Layout
+from gpu_gbm.backend.binned import FEATURE, NARROW_CODES, UNSTORED, Layout
 from gpu_gbm.backend.records import HostArray
 
 
@@ -19,7 +19,8 @@ def plan_layout(bins: HostArray, missing_bin: HostArray, categorical: HostArray)
     features["bins"] = bins
     features["missing_bin"] = missing_bin
     features["categorical"] = categorical
-    features["column"] = -1
+    features["column"] = UNSTORED
+    features["elided_bin"] = -1
     features["column"][stored] = np.arange(len(stored))
     features["first_cell"][stored] = column_cells[:-1]
     return Layout(features, column_cells, int(np.sum(bins[stored] <= NARROW_CODES)))

@@ -1,0 +1,62 @@
+"""The CPU back end, in NumPy and numba. It is also the reference that the GPU is tested against."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.binning import Binning
+from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
+from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
+from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.records import Array, HostArray
+
+from .binning import CpuBinning
+from .exact_sum import exact_sum
+from .formulas import compile_program
+from .growth.grower import CpuGrower
+from .predict import ForestPredictor
+from .threads import Threads
+from .growth.walk import CpuWalker
+
+
+class CpuBackend:
+    name = "cpu"
+    xp: Any = np
+
+    def __init__(self, threads: Threads) -> None:
+        self._threads, self._compile = threads, partial(compile_program, threads)
+        self.description = f"{threads.count} thread{'s' * (threads.count > 1)}"
+        self.binning: Binning = CpuBinning(threads)
+
+    def active(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def to_device(self, array: Any) -> Array:
+        return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def fuse(self, formula: Formula, fold: Fold | None = None) -> Fused:
+        return fuse(formula, fold, self._compile)
+
+    def sum(self, values: Array) -> float:
+        return exact_sum(self._threads, values)
+
+    def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
+        return CpuGrower(self._threads, data, settings)
+
+    def walker(self, data: BinnedData) -> Walker:
+        return CpuWalker(self._threads, data)
+
+    def predictor(self, forest: PackedForest) -> Predictor:
+        return ForestPredictor(self._threads, forest)
+
+
+@cache
+def create(threads: int) -> Backend:
+    return CpuBackend(Threads(threads))

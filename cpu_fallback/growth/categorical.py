@@ -1,0 +1,91 @@
+"""The best set of a categorical feature's bins to send left."""
+
+from typing import Any
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.rounds import FROM_HIGH_END
+
+from .bins import Bins, bin_at
+from .gain import Search, children_l2, gain_of, minus, offer, plus
+from ..jit import helper
+
+
+@helper
+def _insert(ranks: HostArray, count: int, ratio: float, bin_: int) -> None:
+    """Keep the lowest (ratio, bin) pairs in order, of the `count` so far and a new one."""
+    at = min(count, len(ranks))
+    while at and (
+        ratio < ranks[at - 1, 0] or (ratio == ranks[at - 1, 0] and bin_ < ranks[at - 1, 1])
+    ):
+        if at < len(ranks):
+            ranks[at, 0], ranks[at, 1] = ranks[at - 1, 0], ranks[at - 1, 1]
+        at -= 1
+    if at < len(ranks):
+        ranks[at, 0], ranks[at, 1] = ratio, bin_
+
+
+@helper
+def _rank_ends(rules: Any, search: Search, count: int, bins: Bins, ends: HostArray) -> int:
+    """Fill `ends` with the bins of lowest ratio, and negated, of highest. Counts those ranked."""
+    ranked = 0
+    for bin_ in range(1, count):
+        g, h, n = bin_at(bins, bin_)
+        if n and n >= rules.category_smoothing:
+            weight = h * search.hessian_unit + rules.category_smoothing
+            ratio = g * search.gradient_unit / weight if weight > 0 else 0.0
+            for end in range(2):
+                _insert(ends[end], ranked, (1 - 2 * end) * ratio, (1 - 2 * end) * bin_)
+            ranked += 1
+    return ranked
+
+
+@helper
+def _list_set(ranks: HostArray, members: HostArray) -> None:
+    """Write the bins of the first ranks to `members`, ascending."""
+    for size in range(len(members)):
+        at, bin_ = size, abs(int(ranks[size, 1]))
+        while at and members[at - 1] > bin_:
+            members[at] = members[at - 1]
+            at -= 1
+        members[at] = bin_
+
+
+@helper
+def search_categorical(
+    rules: Any,
+    search: Search,
+    id_: int,
+    feature: Any,
+    bins: Bins,
+    best: Any,
+    members: HostArray,
+    ends: HostArray,
+) -> None:
+    """Improve `best` and its `members`. `ends` is scratch: float64 [2, largest set, 2]."""
+    if feature.bins <= rules.max_one_hot:
+        for bin_ in range(1, feature.bins):
+            left = bin_at(bins, bin_)
+            if offer(best, gain_of(rules, search, left, rules.l2), left, id_, bin_, bin_):
+                best.set_size, members[0] = 1, bin_
+        return
+
+    ranked = _rank_ends(rules, search, feature.bins, bins, ends)
+    for end in range(2):
+        left, rows_at_last_try = (0, 0, 0), 0
+        for size in range(1, min(rules.max_set, (ranked + 1) // 2) + 1):
+            bin_ = abs(int(ends[end, size - 1, 1]))
+            left = plus(left, bin_at(bins, bin_))
+            right = minus(search.total, left)
+            if left[2] < rules.min_rows or left[1] * search.hessian_unit < rules.min_hessian:
+                continue
+            if right[2] < max(rules.min_rows, rules.min_group):
+                break
+            if right[1] * search.hessian_unit < rules.min_hessian:
+                break
+            if left[2] - rows_at_last_try >= rules.min_group:
+                rows_at_last_try = left[2]
+                gain = gain_of(rules, search, left, children_l2(rules, feature))
+                if offer(best, gain, left, id_, end * FROM_HIGH_END + size, bin_):
+                    best.set_size = size
+    if best.gain > 0 and best.feature == id_:
+        _list_set(ends[best.order // FROM_HIGH_END], members[: best.set_size])

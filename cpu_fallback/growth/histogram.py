@@ -1,0 +1,161 @@
+"""Builds histograms from rows. A thread takes one tile of one chunk of a node's rows at a time.
+
+It sums in a tile of its own, where a cell is two int64s that one vector instruction adds to: the
+gradient, and the hessian above a count.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_gbm.backend.binned import NARROW_CODES, TILE
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.schedule import NARROW, SPARSE, WIDE
+
+from ..intrinsics import add_two, atomic_add, prefetch
+from ..jit import helper
+from .quantize import is_outlier, to_units
+
+TILE_CELLS = TILE * NARROW_CODES
+COUNT_BITS = 20
+MAX_CHUNK = 1 << COUNT_BITS - 1
+PADDING = 4  # cells after each 256, so that equal codes of different columns share no cache set
+PACKED_WORDS = 2 * TILE * (NARROW_CODES + PADDING)
+ROWS_AHEAD = 16
+
+
+class Source(NamedTuple):
+    """What histograms are built from."""
+
+    narrow: HostArray  # flat, by row
+    wide: HostArray
+    row_starts: HostArray
+    sparse_codes: HostArray
+    row_bytes: int
+    narrow_columns: int
+
+
+@helper
+def _word(place: int) -> int:
+    return 2 * (place + place // NARROW_CODES * PADDING)
+
+
+@helper
+def _packed_pair(pairs: HostArray, row: int) -> tuple[int, int]:
+    at = np.uint64(row)
+    hessian = pairs[at, 1] if pairs.shape[1] == 2 else 1
+    return pairs[at, 0] + 0, (hessian << COUNT_BITS) + 1
+
+
+@helper
+def add_narrow(
+    packed: HostArray, source: Source, columns: HostArray, rows: HostArray, pairs: HostArray
+) -> None:
+    count, first, last = len(columns), columns[0].column, columns[-1].column
+    for at in range(len(rows)):
+        ahead = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
+        prefetch(source.narrow, ahead * source.row_bytes + first)
+        prefetch(source.narrow, ahead * source.row_bytes + last)
+        prefetch(pairs[:, 0], ahead)
+        start = rows[at] * source.row_bytes
+        g, h = _packed_pair(pairs, rows[at])
+        if last - first < count:
+            for lane in range(count):
+                code = source.narrow[np.uint64(start + first + lane)]
+                add_two(packed, 2 * (lane * (NARROW_CODES + PADDING) + code), g, h)
+        else:  # a sample of the columns
+            for lane in range(count):
+                code = source.narrow[np.uint64(start + columns[lane].column)]
+                add_two(packed, 2 * (lane * (NARROW_CODES + PADDING) + code), g, h)
+
+
+@helper
+def _add_to_cell(cell: HostArray, g: int, h: int, n: int, is_shared: bool) -> None:
+    if is_shared:
+        atomic_add(cell, 0, g)
+        atomic_add(cell, 1, h)
+        atomic_add(cell, 2, n)
+    else:
+        cell[0], cell[1], cell[2] = cell[0] + g, cell[1] + h, cell[2] + n
+
+
+@helper
+def _entries(source: Source, tile: Any, row: int) -> range:
+    if tile.kind == SPARSE:
+        return range(source.row_starts[row], source.row_starts[row + 1])
+    return range(tile.columns + 0)
+
+
+@helper
+def _entry(source: Source, tile: Any, columns: HostArray, row: int, at: int) -> tuple[int, int]:
+    """One of a row's `_entries`, as a column of the tile and a code."""
+    if tile.kind == NARROW:
+        return at, source.narrow[row * source.row_bytes + columns[at].column] + 0
+    if tile.kind == WIDE:
+        return at, source.wide[columns[at].column - source.narrow_columns, row] + 0
+    return 0, source.sparse_codes[at] + 0
+
+
+@helper
+def add_scattered(
+    packed: HostArray,
+    source: Source,
+    tile: Any,
+    columns: HostArray,
+    rows: HostArray,
+    pairs: HostArray,
+    slot: HostArray,
+    is_shared: bool,
+) -> None:
+    """Wide and sparse tiles. Places past the cache hold the rarer codes, and go to the pool."""
+    for index in range(len(rows)):
+        row = rows[index]
+        g, h = _packed_pair(pairs, row)
+        for at in _entries(source, tile, row):
+            lane, code = _entry(source, tile, columns, row, at)
+            if code >= columns[lane].cells:
+                break  # sparse features too rare to split
+            if code < TILE_CELLS:
+                add_two(packed, _word(lane * tile.stride + code), g, h)
+            else:
+                _add_to_cell(
+                    slot[columns[lane].first_cell + code], g, h >> COUNT_BITS, 1, is_shared
+                )
+
+
+@helper
+def add_outliers(
+    source: Source,
+    tile: Any,
+    columns: HostArray,
+    rows: HostArray,
+    floats: tuple[HostArray, HostArray],
+    state: Any,
+    slot: HostArray,
+) -> None:
+    """Add the few values that were too large for their pairs. Their rows are already counted."""
+    gradients, hessians = floats
+    for index in range(len(rows)):
+        row = rows[index]
+        g = to_units(gradients[row], 1 / state.gradient_unit)
+        h = to_units(hessians[row], 1 / state.hessian_unit) if len(hessians) else 0
+        g, h = g * is_outlier(g), h * is_outlier(h)
+        if g or h:
+            for at in _entries(source, tile, row):
+                lane, code = _entry(source, tile, columns, row, at)
+                if code < columns[lane].cells:
+                    _add_to_cell(slot[columns[lane].first_cell + code], g, h, 0, True)
+
+
+@helper
+def flush(packed: HostArray, first_place: int, cells: HostArray, adds: bool, shared: bool) -> None:
+    """Move one column's sums to `cells`, and leave its packed cells zero for the next item."""
+    for code in range(min(len(cells), TILE_CELLS)):
+        word = np.uint64(_word(first_place + code))
+        g, both = packed[word], packed[word + np.uint64(1)]
+        packed[word] = packed[word + np.uint64(1)] = 0
+        h, n = both >> COUNT_BITS, both & (1 << COUNT_BITS) - 1
+        if not adds:
+            cells[code, 0], cells[code, 1], cells[code, 2] = g, h, n
+        elif n:
+            _add_to_cell(cells[code], g, h, n, shared)

@@ -1,0 +1,99 @@
+"""Replays best-first growth over the nodes known so far. This alone decides the tree."""
+
+from typing import Any
+
+from gpu_gbm.backend.records import HostArray
+
+from ..jit import helper, kernel
+
+
+@helper
+def _precedes(nodes: HostArray, first: int, second: int) -> bool:
+    """LightGBM's order: the larger gain, then the lower feature, then the lower leaf."""
+    a, b = nodes[first], nodes[second]
+    if a.split.gain != b.split.gain:
+        return bool(a.split.gain > b.split.gain)
+    if a.split.feature != b.split.feature:
+        return bool(a.split.feature < b.split.feature)
+    return bool(a.leaf < b.leaf)
+
+
+@helper
+def _push(state: Any, heap: HostArray, nodes: HostArray, node: int) -> None:
+    at = state.heap_size + 0
+    state.heap_size += 1
+    while at and _precedes(nodes, node, heap[(at - 1) // 2].node + 0):
+        heap[at].node = heap[(at - 1) // 2].node
+        at = (at - 1) // 2
+    heap[at].node = node
+
+
+@helper
+def _pop(state: Any, heap: HostArray, nodes: HostArray) -> None:
+    state.heap_size -= 1
+    at, node = 0, heap[state.heap_size].node + 0
+    while 2 * at + 1 < state.heap_size:
+        child = 2 * at + 1
+        if child + 1 < state.heap_size:
+            child += _precedes(nodes, heap[child + 1].node + 0, heap[child].node + 0)
+        if not _precedes(nodes, heap[child].node + 0, node):
+            break
+        heap[at].node, at = heap[child].node, child
+    heap[at].node = node
+
+
+@helper
+def replay(rules: Any, state: Any, heap: HostArray, nodes: HostArray) -> int:
+    """Commit splits until the next one's children are not known yet, and return that node.
+
+    Returns -1 once the tree is finished. The heap holds the tree's leaves that can split.
+    """
+    newcomers = range(1 if state.nodes == 1 else 0)
+    while True:
+        for id_ in newcomers:
+            if nodes[id_].split.gain > 0:
+                _push(state, heap, nodes, id_)
+        if state.leaves == rules.max_leaves or not state.heap_size:
+            return -1
+        node = nodes[heap[0].node]
+        if not node.child:
+            return int(heap[0].node)
+        _pop(state, heap, nodes)
+        state.cutoff = min(state.cutoff, node.split.gain) if state.leaves > 1 else node.split.gain
+        node.branch = state.leaves - 1
+        nodes[node.child].leaf, nodes[node.child + 1].leaf = node.leaf, state.leaves
+        state.leaves += 1
+        newcomers = range(node.child + 0, node.child + 2)
+
+
+@helper
+def _number(node: Any) -> int:
+    return int(node.branch if node.branch >= 0 else ~node.leaf)
+
+
+@kernel
+def write_tree(
+    min_gain: float,
+    unit: float,
+    nodes: HostArray,
+    node_sets: HostArray,
+    branches: HostArray,
+    leaves: HostArray,
+    sets: HostArray,
+) -> None:
+    """Write the committed nodes out as branches and leaves. `unit` is the hessians'."""
+    for id_ in range(len(nodes)):
+        node, split = nodes[id_], nodes[id_].split
+        if node.branch >= 0:
+            branch = branches[node.branch]
+            branch.gain, branch.output = split.gain + min_gain, node.output
+            branch.weight, branch.count = node.sums.h * unit, node.sums.n
+            branch.feature, branch.threshold = split.feature, split.threshold
+            branch.default_left, branch.set_size = split.default_left, split.set_size
+            branch.left, branch.right = _number(nodes[node.child]), _number(nodes[node.child + 1])
+            for member in range(split.set_size):
+                sets[node.branch, member] = node_sets[id_, member]
+        elif node.leaf >= 0:
+            leaf = leaves[node.leaf]
+            leaf.output = node.output if id_ else 0  # a tree that cannot split adds nothing
+            leaf.weight, leaf.count = node.sums.h * unit, node.sums.n

@@ -1,0 +1,99 @@
+"""The two steps of a round that work on tiles: building histograms, and scanning them."""
+
+from typing import NamedTuple
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.rounds import DIRECT
+from gpu_gbm.backend.schedule import NARROW
+
+from .histogram import Source, add_narrow, add_outliers, add_scattered, flush
+from ..jit import kernel
+from .scan import Scanning, scan_tile
+from .tree import Rows, Trees, claim, owner_of, rows_of
+
+CLEARED_PER_ITEM = 16384
+
+
+class Tiles(NamedTuple):
+    """The schedule and the gradients, each with a leading axis of trees."""
+
+    counts: HostArray
+    tiles: HostArray
+    columns: HostArray
+    pairs: HostArray
+    gradients: HostArray
+    hessians: HostArray  # without rows, if they are constant
+
+
+class Scratch(NamedTuple):
+    """One thread's own."""
+
+    packed: HostArray
+    direct_cells: HostArray
+    ends: HostArray
+
+
+@kernel
+def clear_slots(trees: Trees, counts: HostArray, pieces: int) -> None:
+    while True:
+        tree, item = claim(trees.queue, counts)
+        if tree < 0:
+            return
+        job, first = trees.jobs[tree, item // pieces], item % pieces * CLEARED_PER_ITEM
+        if job.accumulates:
+            cells = trees.pool[tree, trees.nodes[tree, job.node].slot]
+            for cell in range(first, min(first + CLEARED_PER_ITEM, len(cells))):
+                cells[cell, 0] = cells[cell, 1] = cells[cell, 2] = 0
+
+
+@kernel
+def work_on_tiles(
+    trees: Trees,
+    counts: HostArray,
+    scratch: Scratch,
+    builds: bool,
+    work: Tiles,
+    rows: Rows,
+    source: Source,
+    scanning: Scanning,
+) -> None:
+    """If it `builds`, an item is a chunk's tile, else a job's.
+
+    Direct jobs are built just before they are scanned. One kernel does both steps, so that building
+    is compiled once.
+    """
+    while True:
+        tree, item = claim(trees.queue, counts)
+        if tree < 0:
+            return
+        state, jobs = trees.states[tree], trees.jobs[tree]
+        part, number = divmod(
+            item, work.counts[tree].built if builds else work.counts[tree].scanned
+        )
+        index = owner_of(part, jobs, state.jobs) if builds else part
+        job, tile = jobs[index], work.tiles[tree, number]
+        if builds or job.mode == DIRECT:
+            node = trees.nodes[tree, job.node]
+            own, part = rows_of(rows, tree, job.node, node), part - job.first_chunk
+            if builds:
+                own = own[len(own) * part // job.chunks : len(own) * (part + 1) // job.chunks]
+            columns = work.columns[tree, tile.first_column : tile.first_column + tile.columns]
+            pairs, shared = work.pairs[tree], job.chunks > 1
+            cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, node.slot]
+            if tile.kind == NARROW:
+                add_narrow(scratch.packed, source, columns, own, pairs)
+            else:
+                add_scattered(scratch.packed, source, tile, columns, own, pairs, cells, shared)
+            if state.has_outliers:
+                floats = work.gradients[tree], work.hessians[tree]
+                add_outliers(source, tile, columns, own, floats, state, cells)
+            for lane in range(len(columns)):
+                place = lane * tile.stride
+                first = place if job.mode == DIRECT else columns[lane].first_cell
+                target = cells[first : first + columns[lane].cells]
+                flush(scratch.packed, place, target, job.accumulates != 0, shared)
+        if job.search and not builds:
+            first = tile.first_feature
+            listed = scanning.tile_features[tree, first : first + tile.features]
+            where = tree, index, number
+            scan_tile(trees, scanning, where, listed, scratch.direct_cells, scratch.ends)

@@ -1,0 +1,60 @@
+"""The workspace as kernels take it, and how threads find their work among a batch's trees."""
+
+from typing import Any, NamedTuple
+
+from gpu_gbm.backend.records import HostArray
+
+from ..intrinsics import atomic_add
+from ..jit import helper, slicer
+
+
+class Trees(NamedTuple):
+    """What every step needs. All but the first three have a leading axis of trees."""
+
+    rules: HostArray
+    sizes: HostArray
+    queue: HostArray  # counts the items that threads have claimed in this step
+    states: HostArray
+    nodes: HostArray
+    node_sets: HostArray
+    jobs: HostArray
+    pool: HostArray  # int64 [tree, slot, cell, (g, h, n)]
+
+
+class Rows(NamedTuple):
+    """Where the nodes' rows are listed."""
+
+    sample: HostArray  # the root's
+    lists: HostArray  # [tree, depth % 2, position]
+
+
+@slicer
+def rows_of(rows: Rows, tree: int, id_: int, node: Any) -> HostArray:
+    first = first_row(id_, node)
+    listed: HostArray = rows.lists[tree, node.depth % 2] if node.depth else rows.sample
+    return listed[first : first + node.rows]
+
+
+@helper
+def first_row(id_: int, node: Any) -> int:
+    return int(node.anchor if id_ % 2 else node.anchor - node.rows)
+
+
+@helper
+def claim(queue: HostArray, counts: HostArray) -> tuple[int, int]:
+    """The next item's tree and its number there, given each tree's count; tree -1 if none is left."""
+    item = atomic_add(queue, 0, 1)
+    for tree in range(len(counts)):
+        if item < counts[tree]:
+            return tree, item
+        item -= counts[tree]
+    return -1, 0
+
+
+@helper
+def owner_of(chunk: int, listed: HostArray, count: int) -> int:
+    """Which of the first `count` tasks or jobs holds `chunk`."""
+    owner = 0
+    while owner + 1 < count and listed[owner + 1].first_chunk <= chunk:
+        owner += 1
+    return owner

@@ -1,0 +1,56 @@
+"""The machine operations that numba has no words for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """To the element that the first two arguments, a vector and an index, name."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    return cgutils.get_item_pointer(context, builder, kind, array, [arguments[1]])
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] += value` for integers, safe among threads. Returns what was there."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = _pointer(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", target, arguments[2], "monotonic")
+
+    return array.dtype(array, types.intp, array.dtype), generate
+
+
+@intrinsic
+def add_two(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the int64s at `index` and the next one, with one vector instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.IntType(64), 2)
+        addend = ir.Constant(vector, None)
+        for lane, value in enumerate(arguments[2:]):
+            addend = builder.insert_element(addend, value, ir.IntType(32)(lane))
+        element = _pointer(context, builder, signature, arguments)
+        target = builder.bitcast(element, vector.as_pointer())
+        builder.store(builder.add(builder.load(target, align=8), addend), target, align=8)
+
+    return types.void(array, types.intp, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, address = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [address, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        element = builder.bitcast(_pointer(context, builder, signature, arguments), address)
+        builder.call(function, [element, word(0), word(3), word(1)])  # read, keep, data
+
+    return types.void(array, types.intp), generate

@@ -1,0 +1,76 @@
+"""The CUDA back end: .cu files, each with its launcher beside it."""
+
+from contextlib import AbstractContextManager
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.binning import Binning
+from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
+from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
+from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.errors import DeviceError
+
+from .binning import CudaBinning
+from .exact_sum import exact_sum
+from .formulas import compile_program
+from .growth.grower import CudaGrower
+from .predict import ForestPredictor
+from .runtime import Gpu
+from .growth.walk import CudaWalker
+
+
+class CudaBackend:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._compile = gpu, partial(compile_program, gpu)
+        self.name, self.description, self.xp = f"cuda:{gpu.index}", gpu.name, gpu.xp
+        self.binning: Binning = CudaBinning(gpu)
+
+    def active(self) -> AbstractContextManager[object]:
+        return self._gpu.active()
+
+    def to_device(self, array: Any) -> Array:
+        return self._gpu.adopt(array)
+
+    def to_host(self, array: Array) -> HostArray:
+        return self._gpu.download(array)
+
+    def fuse(self, formula: Formula, fold: Fold | None = None) -> Fused:
+        return fuse(formula, fold, self._compile)
+
+    def sum(self, values: Array) -> float:
+        return exact_sum(self._gpu, values)
+
+    def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
+        return CudaGrower(self._gpu, data, settings)
+
+    def walker(self, data: BinnedData) -> Walker:
+        return CudaWalker(self._gpu, data)
+
+    def predictor(self, forest: PackedForest) -> Predictor:
+        return ForestPredictor(self._gpu, forest)
+
+
+def create(index: int) -> Backend:
+    """The back end of GPU `index`, or a DeviceError that says why it cannot be used."""
+    try:
+        if index >= (count := Gpu.count()):
+            raise DeviceError(f"there is no GPU {index}: CUDA sees {count}, numbered from 0")
+        return _proven(index)
+    except DeviceError:
+        raise
+    except Exception as error:  # CuPy's errors, from the driver to the compiler, share no base
+        raise DeviceError(f"{type(error).__name__}: {error}") from error
+
+
+@cache
+def _proven(index: int) -> Backend:
+    """A GPU counts as working once it has compiled and run a kernel."""
+    backend = CudaBackend(Gpu(index))
+    with backend.active():
+        backend.sum(backend.to_device(np.ones(1)))
+    return backend

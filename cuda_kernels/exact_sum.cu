@@ -1,0 +1,33 @@
+// Sums floats in fixed point, so that the order of the atomics cannot change the result.
+// `result` starts at zero, and ends as the bits of the largest magnitude followed by the limbs.
+
+#include "common.cuh"
+
+extern "C" __global__ void find_largest(const double* __restrict__ values, i64 count, i64* result) {
+  i64 largest = 0;  // magnitudes are ordered as their bits are, with NaN on top
+  for (i64 i = thread_in_grid(); i < count; i += threads_in_grid())
+    largest = max(largest, __double_as_longlong(values[i]) & ~(1LL << 63));
+  for (int step = WARP / 2; step; step /= 2)
+    largest = max(largest, __shfl_xor_sync(ALL_LANES, largest, step));
+  if (lane_id() == 0) atomicMax(result, largest);
+}
+
+extern "C" __global__ void sum_limbs(const double* __restrict__ values, i64 count, i64* result) {
+  const int exponent = max((int)(result[0] >> 52) - 1022, LOWEST_EXPONENT);
+  const double scale = power_of_two(LIMB_BITS - exponent);
+  i64 limbs[LIMBS] = {};
+  for (i64 i = thread_in_grid(); i < count; i += threads_in_grid()) {
+    double value = values[i] * scale;
+#pragma unroll
+    for (int place = 0; place < LIMBS; ++place) {
+      const double rounded = rint(value);
+      limbs[place] += __double2ll_rn(rounded);
+      value = (value - rounded) * (1LL << LIMB_BITS);
+    }
+  }
+#pragma unroll
+  for (int place = 0; place < LIMBS; ++place) {
+    const i64 total = warp_sum(limbs[place]);
+    if (lane_id() == 0) atomic_add(result + 1 + place, total);
+  }
+}

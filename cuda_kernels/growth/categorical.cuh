@@ -1,0 +1,123 @@
+// The best set of a categorical feature's bins to send left. A warp works on one feature.
+
+#include "growth/bins.cuh"
+#include "growth/gain.cuh"
+
+// A bin's place in the order in which sets grow. From the high end, both fields are negated.
+struct Rank {
+  double ratio;
+  int bin;
+
+  __device__ bool operator<(Rank other) const {
+    return ratio < other.ratio || (ratio == other.ratio && bin < other.bin);
+  }
+  __device__ Rank from_lane(int lane) const {
+    return {__shfl_sync(ALL_LANES, ratio, lane), __shfl_sync(ALL_LANES, bin, lane)};
+  }
+};
+
+__device__ inline Rank last_rank() { return {__longlong_as_double(0x7ffLL << 52), 0}; }
+
+// Bin 0 and bins with too few rows come last, and never join a set.
+template <class Cells>
+__device__ inline Rank rank_of(const Rules& rules, const Search& search, const Feature& feature,
+                               const Bins<Cells>& bins, int bin, int sign) {
+  if (bin == 0 || bin >= feature.bins) return last_rank();
+  const Sums cell = bins[bin];
+  if (cell.n == 0 || cell.n < rules.category_smoothing) return last_rank();
+  const double weight = cell.h * search.hessian_unit + rules.category_smoothing;
+  return {sign * (weight > 0 ? cell.g * search.gradient_unit / weight : 0.0), sign * bin};
+}
+
+// The 32 lowest ranks above `floor`, one per lane and in order. This needs no memory to sort in,
+// however many levels there are. Also counts the bins that have a rank.
+template <class RankOf>
+__device__ inline Rank next_ranks(int bins, RankOf rank, Rank floor, int& ranked) {
+  Rank own = last_rank();
+  ranked = 0;
+  for (int window = 0; window < bins; window += WARP) {
+    const Rank offered = rank(window + lane_id());
+    ranked += __popc(__ballot_sync(ALL_LANES, offered.bin != 0));
+    const Rank worst = own.from_lane(WARP - 1);
+    for (u32 lanes = __ballot_sync(ALL_LANES, floor < offered && offered < worst); lanes;
+         lanes &= lanes - 1) {
+      const Rank inserted = offered.from_lane(__ffs(lanes) - 1);
+      const Rank below = own.from_lane(max(lane_id() - 1, 0));
+      if (inserted < own) own = lane_id() && inserted < below ? below : inserted;
+    }
+  }
+  return own;
+}
+
+// Grows the set from one end of the order. A lane tries the set that ends with its bin.
+template <class Cells>
+__device__ inline void search_from_end(const Rules& rules, const Search& search, int id,
+                                       const Feature& feature, const Bins<Cells>& bins, int sign,
+                                       Split& best) {
+  const auto rank = [&](int bin) { return rank_of(rules, search, feature, bins, bin, sign); };
+  Rank floor = {-last_rank().ratio, 0};
+  Sums carried = {};
+  int limit = 1, rows_at_last_try = 0;
+  for (int taken = 0; taken < limit; taken += WARP) {
+    int ranked;
+    const Rank own = next_ranks(feature.bins, rank, floor, ranked);
+    limit = min(rules.max_set, (ranked + 1) / 2), floor = own.from_lane(WARP - 1);
+    const int size = taken + lane_id() + 1, bin = sign * own.bin;
+    const Sums left = carried + warp_prefix(size <= limit ? bins[bin] : Sums{});
+    const Sums right = search.total - left;
+    carried = last_lane(left);
+
+    const bool left_ok = size <= limit && left.n >= rules.min_rows &&
+                         left.h * search.hessian_unit >= rules.min_hessian;
+    const bool right_ok = right.n >= max(rules.min_rows, rules.min_group) &&
+                          right.h * search.hessian_unit >= rules.min_hessian;
+    const u32 ends = __ballot_sync(ALL_LANES, left_ok && !right_ok);
+    u32 open = __ballot_sync(ALL_LANES, left_ok) & (ends ? (ends & -ends) - 1 : ALL_LANES);
+    bool tries = false;  // tries are at least `min_group` rows apart
+    while ((open &= __ballot_sync(ALL_LANES, left.n - rows_at_last_try >= rules.min_group))) {
+      const int lane = __ffs(open) - 1;
+      tries |= lane == lane_id();
+      rows_at_last_try = __shfl_sync(ALL_LANES, left.n, lane), open &= open - 1;
+    }
+    const double gain = tries ? search.gain(rules, left, children_l2(rules, feature)) : 0;
+    const int order = (sign < 0 ? FROM_HIGH_END : 0) + size;
+    if (beats(gain, id, order, best)) best = {gain, left, id, order, bin, false, size};
+    if (ends) return;
+  }
+}
+
+template <class Cells>
+__device__ inline void search_categorical(const Rules& rules, const Search& search, int id,
+                                          const Feature& feature, const Bins<Cells>& bins,
+                                          Split& best) {
+  if (feature.bins > rules.max_one_hot) {
+#pragma unroll 1
+    for (int sign = 1; sign >= -1; sign -= 2)
+      search_from_end(rules, search, id, feature, bins, sign, best);
+    return;
+  }
+  for (int bin = 1 + lane_id(); bin < feature.bins; bin += WARP) {
+    const Sums left = bins[bin];
+    const double gain = search.gain(rules, left, rules.l2);
+    if (beats(gain, id, bin, best)) best = {gain, left, id, bin, bin, false, 1};
+  }
+}
+
+// Writes out the bins of a winning split: those that rank no later than its last one.
+template <class Cells>
+__device__ inline void list_set(const Rules& rules, const Search& search, const Feature& feature,
+                                const Bins<Cells>& bins, const Split& split, int* set) {
+  if (split.set_size == 1) {
+    if (lane_id() == 0) set[0] = split.threshold;
+    return;
+  }
+  const int sign = split.order >= FROM_HIGH_END ? -1 : 1;
+  const Rank last = rank_of(rules, search, feature, bins, split.threshold, sign);
+  for (int window = 0, listed = 0; listed < split.set_size; window += WARP) {
+    const int bin = window + lane_id();
+    const bool is_member = !(last < rank_of(rules, search, feature, bins, bin, sign));
+    const u32 members = __ballot_sync(ALL_LANES, is_member);
+    if (is_member) set[listed + __popc(members & ((1u << lane_id()) - 1))] = bin;
+    listed += __popc(members);
+  }
+}

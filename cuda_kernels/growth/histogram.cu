@@ -1,0 +1,127 @@
+// Builds histograms from rows. A block takes one tile of one chunk of a node's rows at a time.
+
+#include "growth/binned.cuh"
+#include "growth/quantize.cu"
+#include "growth/shared_tile.cuh"
+
+constexpr int SPARSE_TEAM = 8;  // threads that share a sparse row
+
+struct Chunk { RowList rows; int begin, end; };
+
+// A thread takes a strip of a row. The block keeps 2,048 strips in flight, whatever its size.
+template <int THREADS>
+__device__ inline void add_narrow(u32* planes, Tree tree, const Tile& tile, Chunk chunk) {
+  constexpr int HELD = 2048 / THREADS;
+  const int strips = divide_up(tile.columns, STRIP), step = THREADS / strips;
+  const uint4* strip = (const uint4*)tree.codes_of(tile) + threadIdx.x % strips;
+  const i64 row_strips = tree.growth.tile_row_bytes / STRIP;
+  for (int at = chunk.begin + threadIdx.x / strips; at < chunk.end; at += HELD * step) {
+    uint4 codes[HELD];
+    Pair pairs[HELD];
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) {
+      const int row = chunk.rows[min(at + i * step, chunk.end - 1)];
+      codes[i] = __ldg(strip + row * row_strips), pairs[i] = tree.pairs()[row];
+    }
+#pragma unroll
+    for (int i = 0; i < HELD; ++i)
+      if (at + i * step < chunk.end) add_strip(planes, codes[i], pairs[i]);
+  }
+}
+
+// Calls `visit(column of the tile, code)` for this team member's share of a row's codes.
+template <class Visit>
+__device__ inline void for_codes(Tree tree, const Tile& tile, int row, int member, int team,
+                                 Visit visit) {
+  const Codes& data = tree.growth.data;
+  const TileColumn* columns = tree.columns_of(tile);
+  if (tile.kind == SPARSE) {
+    for (i64 at = data.row_starts[row] + member; at < data.row_starts[row + 1]; at += team)
+      if (data.sparse_codes[at] < columns->cells) visit(0, data.sparse_codes[at]);
+    return;
+  }
+  for (int i = member; i < tile.columns; i += team)
+    visit(i, tile.kind == WIDE ? wide_code(data, columns[i].column, row)
+                               : tree.codes_of(tile)[row * tree.growth.tile_row_bytes + i]);
+}
+
+// Wide and sparse tiles. Places past shared memory hold the rarer codes, and go to the pool.
+__device__ inline void add_scattered(u32* planes, Tree tree, const Tile& tile, Chunk chunk, Slot slot) {
+  const int team = tile.kind == SPARSE ? SPARSE_TEAM : 1;
+  const int first_cell = tree.columns_of(tile)->first_cell;
+  for (int at = chunk.begin + threadIdx.x / team; at < chunk.end; at += blockDim.x / team) {
+    const int row = chunk.rows[at];
+    const Pair pair = tree.pairs()[row];
+    for_codes(tree, tile, row, threadIdx.x % team, team, [&](int column, int code) {
+      if (code < TILE_CELLS) add_pair(planes + column * tile.stride + code, pair);
+      else slot.add(first_cell + code, {pair.g, pair.h, 1});
+    });
+  }
+}
+
+// Adds the few values that were too large for their pairs. Their rows are already counted.
+__device__ inline void add_outliers(Tree tree, const Tile& tile, Chunk chunk, Slot slot) {
+  const double per_g = 1 / tree.state().gradient_unit, per_h = 1 / tree.state().hessian_unit;
+  for (int at = chunk.begin + threadIdx.x; at < chunk.end; at += blockDim.x) {
+    const int row = chunk.rows[at];
+    const i64 g = to_units(tree.floats(0)[row], per_g);
+    const i64 h = CONSTANT_HESSIAN ? 0 : to_units(tree.floats(1)[row], per_h);
+    if (!is_outlier(g) && !is_outlier(h)) continue;
+    const Sums sums = {is_outlier(g) ? g : 0, is_outlier(h) ? h : 0, 0};
+    for_codes(tree, tile, row, 0, 1, [&](int column, int code) {
+      slot.add(tree.columns_of(tile)[column].first_cell + code, sums);
+    });
+  }
+}
+
+__device__ inline void flush(SharedCells cells, Tree tree, const Tile& tile, Slot slot, bool adds) {
+  const int shift = __ffs(tile.stride) - 1, places = min(tile.columns << shift, TILE_CELLS);
+  for (int place = threadIdx.x; place < places; place += blockDim.x) {
+    const TileColumn column = tree.columns_of(tile)[place >> shift];
+    const int code = place & (tile.stride - 1);
+    if (code >= column.cells) continue;
+    const Sums sums = cells.load(place);
+    if (!adds) slot.store(column.first_cell + code, sums);
+    else if (sums.n) slot.add(column.first_cell + code, sums);
+  }
+}
+
+// Sums a chunk into `planes`, which must be free. The whole block calls it.
+template <int THREADS>
+__device__ inline SharedCells build_tile(u32* planes, Tree tree, const Tile& tile, Chunk chunk, const Job& job) {
+  for (int i = threadIdx.x; i < PLANES * TILE_CELLS / 4; i += THREADS)
+    ((uint4*)planes)[i] = make_uint4(0, 0, 0, 0);
+  __syncthreads();
+  const bool is_narrow = tile.kind == NARROW;
+  if (is_narrow) {
+    add_narrow<THREADS>(planes, tree, tile, chunk);
+    __syncthreads();
+    spread_banks<THREADS>(planes);
+  } else {
+    add_scattered(planes, tree, tile, chunk, tree.slot_of(job));
+  }
+  __syncthreads();
+  return {planes, is_narrow, is_narrow && tile.columns <= LANES - STRIP};
+}
+
+// The `part`-th of a node's `parts` chunks.
+__device__ inline Chunk chunk_of(Tree tree, int id, i64 part, int parts) {
+  const Node& node = tree.nodes()[id];
+  const int first = first_row(id, node);
+  return {tree.rows_at(node.depth), int(first + node.rows * part / parts),
+          int(first + node.rows * (part + 1) / parts)};
+}
+
+extern "C" __global__ void __launch_bounds__(BUILD_THREADS, 1) build_histograms(Growth growth) {
+  extern __shared__ __align__(16) u32 planes[];
+  const auto count = [](Tree tree) { return tree.state().job_chunks * tree.tile_counts().built; };
+  claim_items(growth, &growth.queues->build, count, [&](Tree tree, int item) {
+    const int tiles = tree.tile_counts().built;
+    const Job& job = tree.jobs()[owner_of(item / tiles, tree.jobs(), tree.state().jobs)];
+    const Tile& tile = tree.tile(item % tiles);
+    const Chunk chunk = chunk_of(tree, job.node, item / tiles - job.first_chunk, job.chunks);
+    if (tree.state().has_outliers) add_outliers(tree, tile, chunk, tree.slot_of(job));
+    const SharedCells cells = build_tile<BUILD_THREADS>(planes, tree, tile, chunk, job);
+    flush(cells, tree, tile, tree.slot_of(job), job.accumulates);
+  });
+}

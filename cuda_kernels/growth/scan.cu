@@ -1,0 +1,100 @@
+// Finds each new node's best split in each tile. The larger child's histogram is made on the way.
+
+#include "growth/categorical.cuh"
+#include "growth/draws.cu"
+#include "growth/histogram.cu"
+#include "growth/numerical.cuh"
+
+// A stored histogram. If it has a sibling, it still holds their parent's sums.
+struct PoolCells {
+  Slot own;
+  i64* sibling;
+
+  __device__ Sums load(int cell) const { return own.load(cell); }
+  __device__ int first(const Feature& feature, TileFeature) const { return feature.first_cell; }
+
+  template <int TEAM> __device__ void prepare(const Feature& feature) const {
+    if (!sibling) return;
+    const Slot smaller = {sibling, own.cells};
+    const int end = feature.first_cell + feature.bins - (feature.elided_bin >= 0);
+#pragma unroll 4
+    for (int cell = feature.first_cell + team_member<TEAM>(); cell < end; cell += TEAM)
+      if (TEAM > 1 || smaller.n()[cell]) own.store(cell, own.load(cell) - smaller.load(cell));
+    if (TEAM > 1) __syncwarp();
+  }
+};
+
+template <int TEAM, class Cells>
+__device__ inline void search_feature(Tree tree, const Node& node, const Search& search, Cells cells,
+                                      TileFeature listed, Split& best) {
+  const Rules& rules = tree.growth.rules;
+  const Feature& feature = tree.growth.data.features[listed.feature];
+  cells.template prepare<TEAM>(feature);
+  if (!is_drawn(tree, node.key, node.feature_cut, listed.feature)) return;
+  const auto bins = bins_of<TEAM>(cells, cells.first(feature, listed), feature, search.total);
+  if (search.total.n - bins.elided.n < rules.min_rows) return;
+  if (HAS_CATEGORICAL && TEAM == WARP && feature.categorical)
+    search_categorical(rules, search, listed.feature, feature, bins, best);
+  else
+    search_numerical<TEAM>(rules, search, listed.feature, feature, bins, best);
+}
+
+struct ScanScratch {
+  Search search;
+  Split warp_best[SCAN_THREADS / WARP];
+};
+
+// The whole block calls it, with `cells` complete, and passes a barrier before it calls again.
+template <class Cells>
+__device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells, ScanScratch& scratch) {
+  auto& [search, warp_best] = scratch;
+  const Growth& growth = tree.growth;
+  const Node& node = tree.nodes()[tree.jobs()[job].node];
+  if (threadIdx.x == 0) search = Search::of(growth.rules, tree.state(), node);
+  __syncthreads();
+
+  const Tile& tile = tree.tile(tile_index);
+  const TileFeature* listed = tree.features_of(tile);
+  Split best = {};
+  for (int i = threadIdx.x; i < tile.small_features; i += blockDim.x)
+    search_feature<1>(tree, node, search, cells, listed[i], best);
+  // Counting down gives the large features to the warps that had no small ones.
+  for (int i = tile.small_features + warps_in_block() - 1 - warp_id(); i < tile.features;
+       i += warps_in_block())
+    search_feature<WARP>(tree, node, search, cells, listed[i], best);
+  if (lane_id() == (__any_sync(ALL_LANES, best.gain > 0) ? best_lane(best) : 0))
+    warp_best[warp_id()] = best;
+  __syncthreads();
+  if (warp_id()) return;
+
+  const Split& winner = warp_best[best_lane(warp_best[lane_id() % warps_in_block()])];
+  const i64 candidate = tree.candidate(job, tile_index);
+  if (lane_id() == 0) growth.candidates[candidate] = winner;
+#if HAS_CATEGORICAL
+  if (!winner.set_size) return;
+  while (listed->feature != winner.feature) ++listed;
+  const Feature& feature = growth.data.features[winner.feature];
+  const auto bins = bins_of<WARP>(cells, cells.first(feature, *listed), feature, search.total);
+  list_set(growth.rules, search, feature, bins, winner,
+           growth.candidate_sets + candidate * growth.sizes.set_size);
+#endif
+}
+
+// A block per job and tile. It builds a direct job's histogram itself, in shared memory.
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 1) scan(Growth growth) {
+  extern __shared__ __align__(16) u32 planes[];
+  __shared__ ScanScratch scratch;
+  const auto count = [](Tree tree) { return tree.state().jobs * tree.tile_counts().scanned; };
+  claim_items(growth, &growth.queues->scan, count, [&](Tree tree, int item) {
+    const int tiles = tree.tile_counts().scanned, tile = item % tiles;
+    const Job& job = tree.jobs()[item / tiles];
+    if (job.mode == DIRECT) {
+      const Chunk rows = chunk_of(tree, job.node, 0, 1);
+      const SharedCells cells = build_tile<SCAN_THREADS>(planes, tree, tree.tile(tile), rows, job);
+      scan_tile(tree, item / tiles, tile, cells, scratch);
+    } else if (job.search) {
+      i64* sibling = job.mode == SUBTRACT ? tree.slot(job.sibling_slot).g : nullptr;
+      scan_tile(tree, item / tiles, tile, PoolCells{tree.slot_of(job), sibling}, scratch);
+    }
+  });
+}

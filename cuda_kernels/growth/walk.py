@@ -1,0 +1,73 @@
+"""Shows binned data to kernels, and launches walk.cu."""
+
+import numpy as np
+
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.growth import GrownTrees
+from gpu_gbm.backend.records import Array, record
+
+from ..runtime import Gpu
+from ..source import pointer, source
+
+THREADS = 256
+
+CODES = record(
+    "Codes",
+    features=pointer("const Feature"),
+    narrow=pointer("const unsigned char"),
+    wide=pointer("const void"),
+    row_starts=pointer("const long long"),
+    sparse_codes=pointer("const int"),
+    feature_starts=pointer("const long long"),
+    feature_rows=pointer("const int"),
+    row_stride=np.int64,
+    column_stride=np.int64,
+    rows=np.int32,
+    feature_count=np.int32,
+    narrow_columns=np.int32,
+    columns=np.int32,
+    wide_bytes=np.int32,
+)
+
+
+class DeviceCodes:
+    """A CODES record, and the arrays that it points to.
+
+    Reading one feature of many rows is cheaper `by_column`, which takes a transposed copy.
+    """
+
+    def __init__(self, gpu: Gpu, data: BinnedData, by_column: bool = False) -> None:
+        layout = data.layout
+        narrow = data.narrow[:, : layout.narrow_columns].T.copy() if by_column else data.narrow
+        self._arrays = {
+            "features": gpu.upload(layout.features),
+            "narrow": narrow,
+            "wide": data.wide,
+        }
+        if sparse := data.sparse:
+            self._arrays |= {"row_starts": sparse.row_starts, "sparse_codes": sparse.codes}
+            self._arrays |= {"feature_starts": sparse.feature_starts}
+            self._arrays |= {"feature_rows": sparse.feature_rows}
+        self.record = np.zeros(1, CODES)
+        for name, array in self._arrays.items():
+            self.record[name] = gpu.address(array)
+        self.record["row_stride"] = 1 if by_column else layout.row_bytes
+        self.record["column_stride"] = data.rows if by_column else 1
+        self.record["rows"], self.record["feature_count"] = data.rows, len(layout.features)
+        self.record["narrow_columns"], self.record["columns"] = (
+            layout.narrow_columns,
+            layout.columns,
+        )
+        self.record["wide_bytes"] = data.wide.dtype.itemsize
+
+
+class CudaWalker:
+    def __init__(self, gpu: Gpu, data: BinnedData) -> None:
+        self._gpu, self._rows, self._codes = gpu, data.rows, DeviceCodes(gpu, data)
+        self._kernel = gpu.kernel(source("growth/walk.cu"), "find_leaves")
+
+    def find_leaves(self, trees: GrownTrees) -> Array:
+        leaves = self._gpu.xp.empty((len(trees.sets), self._rows), np.int32)
+        arguments = self._codes.record, trees.device_branches, trees.device_sets, *trees.sets.shape
+        self._kernel(-(-self._rows // THREADS), THREADS, *arguments, leaves)
+        return leaves

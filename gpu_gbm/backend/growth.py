@@ -1,0 +1,105 @@
+"""What goes into growing a batch of trees, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gpu_gbm.backend.records import Array, HostArray, record
+
+RULES = record(
+    "Rules",
+    l1=np.float64,
+    l2=np.float64,
+    max_output=np.float64,  # 0: no limit
+    min_gain=np.float64,
+    min_hessian=np.float64,
+    category_l2=np.float64,
+    category_smoothing=np.float64,
+    min_rows=np.int32,  # at least 1
+    max_depth=np.int32,
+    max_leaves=np.int32,
+    max_one_hot=np.int32,  # a categorical feature of up to this many bins splits one off
+    max_set=np.int32,  # the most categories that a split sends left
+    min_group=np.int32,
+    node_features=np.int32,  # how many of its tree's features a node draws; 0: all
+    outlier_shift=np.int32,  # up to rows >> this may leave the fast path; see quantize
+)
+
+GROWN_BRANCH = record(
+    "GrownBranch",
+    gain=np.float64,
+    output=np.float64,
+    weight=np.float64,  # the sum of hessians
+    count=np.int32,
+    feature=np.int32,
+    threshold=np.int32,  # bins up to this go left
+    default_left=np.int32,  # where the missing bin goes
+    set_size=np.int32,  # of a categorical split: how many bins go left
+    left=np.int32,  # a branch, or ~leaf
+    right=np.int32,
+)
+GROWN_LEAF = record("GrownLeaf", output=np.float64, weight=np.float64, count=np.int32)
+
+
+@dataclass(frozen=True)
+class GrowthSettings:
+    """What stays the same from one iteration to the next."""
+
+    rules: HostArray  # one RULES record
+    classes: int
+    constant_hessian: bool  # every hessian is 1, so counts serve as their sums
+    tree_features: int | None  # how many features each tree is given, if not all
+    pool_bytes: int | None  # the most that stored histograms may take; None: the back end decides
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """The rows that trees are grown on. Each tree must be given at least one."""
+
+    order: Array  # int32: every row once, the sampled ones first
+    size: Array  # int32 [1]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One tree to grow for each of `classes`."""
+
+    classes: range
+    gradients: Array  # float32 [class, row], over all classes
+    hessians: Array | None
+    rows: RowSample | None
+    features: HostArray | None  # bool [tree, feature]
+    keys: HostArray | None  # uint64 [tree]: seeds what each node draws at random
+
+
+@dataclass(frozen=True)
+class GrownTrees:
+    """A batch of trees over bins, numbered as LightGBM does: branch k is the k-th split.
+
+    Each array has room for the largest tree. Those on the device last until the next batch.
+    """
+
+    leaf_counts: HostArray  # [tree]
+    branches: HostArray  # GROWN_BRANCH [tree, branch]
+    leaves: HostArray  # GROWN_LEAF [tree, leaf]
+    sets: HostArray  # int32 [tree, branch, member]: the bins that go left, ascending
+    device_branches: Array
+    device_sets: Array
+    device_outputs: Array  # float64 [tree, leaf]
+
+
+class Grower(Protocol):
+    """Grows trees on one table."""
+
+    batch_size: int  # the most trees that it grows at once
+
+    def grow(self, batch: Batch) -> tuple[GrownTrees, Array]:
+        """The trees, and every row's leaf (int32 [tree, row]), which lasts until the next batch."""
+
+
+class Walker(Protocol):
+    """Sends one table's rows down trees that were grown on another."""
+
+    def find_leaves(self, trees: GrownTrees) -> Array:
+        """Every row's leaf: int32 [tree, row]."""

@@ -1,0 +1,129 @@
+"""Sizes the memory that growing trees needs: how many at once, and how many histograms each."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpu_gbm.backend import rounds
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.growth import GROWN_BRANCH, GROWN_LEAF, GrowthSettings
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.schedule import Scheduler
+from gpu_gbm.errors import InputError
+
+MAX_BATCH = 32
+MIN_SLOTS = 2  # both children of one node
+USEFUL_SLOTS = 32  # with fewer per tree, growing fewer trees at once is the better trade
+MAX_POOL_BYTES = 2**30  # unless the user asks for more
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How a device likes its work cut."""
+
+    tile_cells: int  # that fit in a block's shared memory, or a core's cache
+    cell_bytes: int  # in the pool
+    parallel_chunks: int  # how many keep the device busy
+    direct_rows: int
+    route_chunk: int
+    min_chunk: int
+    max_chunk: int  # the most rows whose packed sums cannot overflow
+    spare_bytes: int  # what the pool and a batch's other trees may take
+
+
+class Buffer(NamedTuple):
+    """One tree's share of an array."""
+
+    dtype: DTypeLike
+    shape: tuple[int, ...]
+
+    @property
+    def bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape)
+
+
+class Workspace:
+    """The arrays to allocate, each with a leading axis of `batch_size` trees."""
+
+    def __init__(self, data: BinnedData, settings: GrowthSettings, traits: Traits) -> None:
+        rules = settings.rules[0]
+        self.scheduler = Scheduler(data.layout, traits.tile_cells, int(rules["min_rows"]))
+        self.sizes = np.zeros(1, rounds.SIZES)
+        sizes = self.sizes[0]
+        sizes["rows"], sizes["cells"] = data.rows, self.scheduler.cells
+        sizes["tiles"] = self.scheduler.full.tiles.shape[1]
+        sizes["has_overflow"] = self.scheduler.has_overflow
+        sizes["max_nodes"] = 2 * rounds.EXPANSIONS_PER_LEAF * rules["max_leaves"] + 1
+        sizes["max_tasks"] = min(rounds.MAX_TASKS, rules["max_leaves"])
+        features = data.layout.features
+        most_levels = np.max(features["bins"], where=features["categorical"] != 0, initial=0)
+        sizes["set_size"] = min(rules["max_set"], most_levels // 2)
+        for name in ("route_chunk", "min_chunk", "max_chunk"):
+            sizes[name] = getattr(traits, name)
+
+        self.buffers = _buffers(self.sizes, int(rules["max_leaves"]), settings.constant_hessian)
+        self.buffers["marks"] = Buffer(np.uint8, (data.rows if data.sparse else 0,))
+        self.slot_bytes = -(-max(1, self.scheduler.cells) * traits.cell_bytes // 8) * 8
+        self.batch_size = self._share_memory(settings, traits)
+        self.buffers["free_slots"] = Buffer(np.int32, (int(sizes["slots"]),))
+        self.buffers["pool"] = Buffer(np.int64, (int(sizes["slots"]), self.slot_bytes // 8))
+
+    @property
+    def bytes(self) -> int:
+        return self.batch_size * sum(buffer.bytes for buffer in self.buffers.values())
+
+    def _share_memory(self, settings: GrowthSettings, traits: Traits) -> int:
+        sizes = self.sizes[0]
+        pool_bytes = settings.pool_bytes or min(MAX_POOL_BYTES, traits.spare_bytes // 2)
+        slots = pool_bytes // self.slot_bytes
+        tree_bytes = sum(buffer.bytes for buffer in self.buffers.values())
+        fitting = min(MAX_BATCH, slots // USEFUL_SLOTS, traits.spare_bytes // 2 // tree_bytes)
+        batch_size = math.ceil(settings.classes / math.ceil(settings.classes / max(1, fitting)))
+
+        parallel_tiles = batch_size * max(1, int(self.scheduler.full.counts["built"][0]))
+        sizes["wave"] = max(1, traits.parallel_chunks // parallel_tiles)
+        # With few tiles, the largest direct node would keep the rest of the device waiting.
+        direct_rows = min(traits.direct_rows, traits.min_chunk * parallel_tiles)
+        sizes["direct_rows"] = 0 if sizes["has_overflow"] else direct_rows
+
+        # Nodes that wait to be expanded hold disjoint rows, which bounds how many are large.
+        enough = int(sizes["max_nodes"]) // 2 + 1 + MIN_SLOTS
+        wanted = max(USEFUL_SLOTS, 2 * int(sizes["rows"]) // max(1, int(sizes["direct_rows"])))
+        sizes["slots"] = max(MIN_SLOTS, min(slots // batch_size, wanted, enough))
+        sizes["kept_slots"] = 2**31 - 1 if sizes["slots"] == enough else sizes["slots"] - MIN_SLOTS
+        return batch_size
+
+
+def _buffers(sizes: HostArray, leaves: int, constant_hessian: bool) -> dict[str, Buffer]:
+    rows, tiles, nodes, tasks, set_size = (
+        int(sizes[name][0]) for name in ("rows", "tiles", "max_nodes", "max_tasks", "set_size")
+    )
+    return {
+        "states": Buffer(rounds.TREE_STATE, ()),
+        "branches": Buffer(GROWN_BRANCH, (leaves - 1,)),
+        "leaves": Buffer(GROWN_LEAF, (leaves,)),
+        "sets": Buffer(np.int32, (leaves - 1, set_size)),
+        "outputs": Buffer(np.float64, (leaves,)),
+        "exponents": Buffer(np.int32, (2, rounds.EXPONENTS)),
+        "pairs": Buffer(np.int32, (rows, 1 if constant_hessian else 2)),
+        "row_lists": Buffer(np.int32, (2, rows)),  # nodes use the one of their depth's parity
+        "nodes": Buffer(rounds.NODE, (nodes,)),
+        "node_sets": Buffer(np.int32, (nodes, set_size)),
+        "heap": Buffer(rounds.HEAP_ENTRY, (leaves,)),
+        "tasks": Buffer(rounds.TASK, (tasks,)),
+        "jobs": Buffer(rounds.JOB, (2 * tasks,)),
+        "candidates": Buffer(rounds.SPLIT, (2 * tasks, tiles)),
+        "candidate_sets": Buffer(np.int32, (2 * tasks, tiles, set_size)),
+    }
+
+
+def require_finite(states: HostArray) -> None:
+    """Raise if a batch could not be grown."""
+    if states["not_finite"].any():
+        raise InputError(
+            "A gradient or hessian is NaN or beyond float32's range (3.4e38). "
+            "Scale the labels or weights down, or lower the learning rate."
+        )
