@@ -1,0 +1,100 @@
+"""Random models that use every kind of split, data that probes them, and a plain walk as oracle."""
+
+import math
+
+import numpy as np
+
+from gpu_gbm import Booster
+from gpu_gbm.backend.binning import ZERO
+from gpu_gbm.model import writer
+from gpu_gbm.model.forest import BRANCH, LEAF, TREE, Forest
+from gpu_gbm.model.model import Model
+from gpu_gbm.model.schema import Schema
+
+THRESHOLDS = [-np.inf, -3.5, -1, -ZERO, 0, ZERO, 0.1, float(np.float32(0.3)), 1, 2.5, 40, np.inf]
+CATEGORIES = [0, 1, 2, 5, 31, 32, 40, 64, 100]
+ODD_VALUES = [np.nan, -0.0, -0.5, 0.9, 1e-40, -1e-40, 0.3, 3, 1e9]
+NUMERICAL_TYPES, CATEGORICAL_TYPES = [0, 2, 4, 6, 8, 10], [1, 9]
+
+
+def random_tree(rng, leaves, features, categories=CATEGORIES):
+    """Every third feature is categorical, if there are `categories`."""
+    branches, chosen = np.zeros(leaves - 1, BRANCH), []
+    parents = {}  # of each leaf: its branch and side
+    for number, branch in enumerate(branches):
+        leaf = int(rng.integers(number + 1))
+        if number:
+            parent, side = parents[leaf]
+            branches[side][parent] = number
+        branch["left"], branch["right"] = ~leaf, ~(number + 1)
+        parents |= {leaf: (number, "left"), number + 1: (number, "right")}
+        branch["feature"], branch["gain"] = rng.integers(features), 10 * rng.random()
+        if len(categories) and branch["feature"] % 3 == 2:
+            own = np.unique(rng.choice(categories, 4))
+            branch["decision_type"] = rng.choice(CATEGORICAL_TYPES)
+            branch["category_count"] = len(own)
+            chosen.extend(own)
+        else:
+            branch["decision_type"] = rng.choice(NUMERICAL_TYPES)
+            branch["threshold"] = rng.choice(THRESHOLDS)
+    ends = np.array([(rng.normal(), 1, 1) for _ in range(leaves)], LEAF)
+    return Forest(np.array([(leaves, 0.1)], TREE), branches, ends, np.array(chosen, np.int64))
+
+
+def model_of(forest, features, classes=1, names=None, **fields):
+    default = tuple(f"Column_{i}" for i in range(features))
+    schema = Schema(tuple(names or default), bool(names), ("none",) * features)
+    objective = f"multiclass num_class:{classes}" if classes > 1 else "binary sigmoid:0.7"
+    return Model(forest, schema, objective, classes, **fields)
+
+
+def random_model(seed, features=6, classes=1, iterations=5, categories=CATEGORIES, **fields):
+    rng = np.random.default_rng(seed)
+    sizes = rng.permutation([1, 2, *rng.integers(3, 40, classes * iterations - 2)])
+    forest = Forest.join([random_tree(rng, leaves, features, categories) for leaves in sizes])
+    return model_of(forest, features, classes, **fields)
+
+
+def booster_of(model, device="cpu", **params):
+    return Booster({"device_type": device, **params}, model_str=writer.to_text(model))
+
+
+def probing_data(seed, rows, features=6, categories=CATEGORIES):
+    """Values on, beside and between the thresholds and categories."""
+    finite = np.array([value for value in THRESHOLDS if math.isfinite(value)])
+    values = [*THRESHOLDS, *np.nextafter(finite, np.inf), *categories, *ODD_VALUES]
+    return np.random.default_rng(seed).choice(values, (rows, features))
+
+
+def _goes_left(forest, index, value):
+    branch = forest.branches[index]
+    decision = int(branch["decision_type"])
+    if decision & 1:
+        own = forest.categories[forest.category_starts[index] : forest.category_starts[index + 1]]
+        return math.isfinite(value) and int(value) in own.tolist()
+    if abs(value) <= ZERO or (math.isnan(value) and decision >> 2 != 2):
+        value = 0.0
+    if math.isnan(value) or (decision >> 2 == 1 and value == 0):
+        return bool(decision & 2)
+    return value <= branch["threshold"]
+
+
+def plain_leaves(forest, x):
+    leaves = np.zeros((len(x), len(forest)), np.int32)
+    for row, values in enumerate(np.asarray(x, np.float64).tolist()):
+        for tree, first in enumerate(forest.branch_starts[:-1]):
+            node = 0 if forest.trees["leaves"][tree] > 1 else ~0
+            while node >= 0:
+                branch = forest.branches[first + node]
+                left = _goes_left(forest, first + node, values[branch["feature"]])
+                node = branch["left" if left else "right"]
+            leaves[row, tree] = ~node
+    return leaves
+
+
+def plain_scores(model, x):
+    scores = np.zeros((len(x), model.classes))
+    for tree, leaves in enumerate(plain_leaves(model.forest, x).T):
+        first = model.forest.leaf_starts[tree]
+        scores[:, tree % model.classes] += model.forest.leaves["value"][first + leaves]
+    return scores[:, 0] if model.classes == 1 else scores

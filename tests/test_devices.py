@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpu_gbm import DeviceError, InputError, devices, predicting
+from gpu_gbm.params import Params
+from tests.forests import booster_of, random_model
+
+
+def select(input_gpu=None, **params):
+    return devices.select(Params.parse(params), input_gpu)
+
+
+@pytest.mark.parametrize(
+    ("params", "input_gpu", "name"),
+    [
+        ({}, None, "cuda:0"),
+        ({}, 1, "cuda:1"),
+        ({"device": "GPU"}, None, "cuda:0"),
+        ({"device": "cuda:1"}, 0, "cuda:1"),
+        ({"device": "cuda", "gpu_device_id": 1}, None, "cuda:1"),
+        ({"device": "cpu"}, 1, "cpu"),
+    ],
+)
+def test_the_choice(emulator, params, input_gpu, name):
+    assert select(input_gpu, **params).backend.name == name
+
+
+def test_auto_says_why_it_took_the_cpu(no_gpu):
+    choice = select(num_threads=3)
+    assert str(choice).startswith("cpu (3 threads), because no GPU is usable")
+    assert "InsufficientDriver" in choice.reason
+
+
+@pytest.mark.parametrize("params", [{"device": "cuda"}, {"gpu_device_id": 0}])
+def test_a_demanded_gpu_never_falls_back(no_gpu, params):
+    with pytest.raises(DeviceError, match=r"InsufficientDriver.*device_type='cpu'"):
+        select(**params)
+
+
+def test_a_gpu_that_does_not_exist(cupy):
+    with pytest.raises(DeviceError, match="no GPU 99"):
+        select(device="cuda:99")
+
+
+def test_without_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gpu_gbm.cuda_kernels", None)
+    assert select().backend.name == "cpu"
+    with pytest.raises(DeviceError, match="extra cuda12 or cuda13"):
+        select(device="cuda")
+
+
+@pytest.mark.parametrize("params", [{"device": "tpu"}, {"device": "cuda:0", "gpu_device_id": 1}])
+def test_a_bad_device_is_named(params):
+    with pytest.raises(InputError, match=params["device"]):
+        select(**params)
+
+
+def test_auto_predicts_small_host_batches_on_the_cpu(cupy, monkeypatch):
+    monkeypatch.setattr(predicting, "SMALL_BATCH", 100)
+    booster = booster_of(random_model(0), "auto")
+    for x, name in [
+        (np.ones((2, 6)), "cpu"),
+        (np.ones((50, 6)), "cuda"),
+        (cupy.ones((2, 6)), "cuda"),
+    ]:
+        booster.predict(x)
+        assert booster.predict_device.startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 6),
+        ({"cpu.max": "max 100000\n"}, 6),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "900000 100000\n"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_threads_respect_affinity_and_quota(tmp_path, monkeypatch, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(devices, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(6)), raising=False)
+    assert devices.usable_cores() == cores
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, gpu_gbm; print({'cupy', 'numba', 'tqdm', 'pandas'} & set(sys.modules))"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
+    assert output.strip() == b"set()"

@@ -1,0 +1,112 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpu_gbm import InputError
+from gpu_gbm.params import DECLARATIONS, Params, canonical, from_model_file, reference
+
+
+def lightgbm_parameters(params):
+    """What LightGBM made of `params`, by its model file."""
+    lightgbm = pytest.importorskip("lightgbm")
+    x = np.arange(50.0)[:, None]
+    model = lightgbm.train({"verbose": -1} | params, lightgbm.Dataset(x, x[:, 0]), 100)
+    return canonical(lightgbm.Booster(model_str=model.model_to_string()).params)
+
+
+def test_every_lightgbm_name_and_alias_is_known():
+    theirs = pytest.importorskip("lightgbm").basic._ConfigAliases._get_all_param_aliases()
+    ours = {name: {name, *declared.aliases.split()} for name, declared in DECLARATIONS.items()}
+    assert ours == {name: set(aliases) for name, aliases in theirs.items()}
+
+
+def test_defaults_are_lightgbms():
+    ours = Params.parse({})
+    theirs = lightgbm_parameters({})
+    differing = {name for name, value in theirs.items() if getattr(ours, name) != value}
+    assert len(theirs) > 90
+    assert differing == {"device_type", "seed", "verbosity"}
+
+
+@pytest.mark.parametrize("seed", [0, 42, -7, 2**31 - 1])
+def test_seed_derives_lightgbms_seeds_and_an_explicit_one_wins(seed):
+    given = {"seed": seed, "bagging_seed": 11}
+    ours = Params.parse(given)
+    theirs = {name: v for name, v in lightgbm_parameters(given).items() if name.endswith("_seed")}
+    assert len(theirs) == 6
+    assert {name: getattr(ours, name) for name in theirs} == theirs
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "value"),
+    [
+        ({"eta": "0.25"}, "learning_rate", 0.25),
+        ({"eta": 0.25, "learning_rate": "0.25"}, "learning_rate", 0.25),
+        ({"max_leaves": np.int16(7)}, "num_leaves", 7),
+        ({"num_leaves": 7.0}, "num_leaves", 7),
+        ({"num_leaves": None}, "num_leaves", 31),
+        ({"use_missing": "False"}, "use_missing", False),
+        ({"zero_as_missing": np.True_}, "zero_as_missing", True),
+        ({"objective": "MSE"}, "objective", "regression"),
+        ({"objective": "rmse"}, "metric", ("l2",)),
+        ({"objective": "binary"}, "metric", ("binary_logloss",)),
+        ({"objective": "softmax", "num_class": 3}, "metric", ("multi_logloss",)),
+        ({"metric": "mse, l2,l2_root"}, "metric", ("l2", "rmse")),
+        ({"metric": {"l2", "auc"}}, "metric", ("auc", "l2")),
+        ({"metric": "None"}, "metric", ()),
+        ({"metric": ""}, "metric", ("l2",)),
+        ({"cat_feature": "0,2"}, "categorical_feature", (0, 2)),
+        ({"cat_feature": "name:a,b"}, "categorical_feature", ("a", "b")),
+        ({"cat_feature": ["a", np.int64(1)]}, "categorical_feature", ("a", 1)),
+        ({"subsample": 1, "top_rate": 0.3, "force_row_wise": True}, "top_rate", 0.3),
+    ],
+)
+def test_values_are_read_as_lightgbm_reads_them(given, name, value):
+    parsed = getattr(Params.parse(given), name)
+    assert (parsed, type(parsed)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"min_child_sample": 5}, "Did you mean 'min_child_samples'"),
+        ({"metric": "roc_auc"}, "Did you mean 'auc'"),
+        ({"objective": "binray"}, "Did you mean 'binary'"),
+        ({"eta": 0.1, "learning_rate": 0.2}, "eta=0.1 and learning_rate=0.2"),
+        ({"num_leaves": 1}, "num_leaves must be > 1"),
+        ({"num_leaves": 2.5}, "num_leaves must be an integer"),
+        ({"max_depth": 2**40}, "max_depth must fit 32 bits"),
+        ({"early_stopping": True}, "early_stopping_round must be an integer"),
+        ({"learning_rate": float("nan")}, "learning_rate must be a number"),
+        ({"use_missing": "maybe"}, "use_missing must be true or false"),
+        ({"linear_tree": True}, "linear_tree=True is not supported yet"),
+        ({"objective": len}, "objective='custom' is not supported yet"),
+        ({"objective": "multiclass"}, "needs a num_class of 2 or more"),
+        ({"num_class": 3}, "needs a num_class of 1"),
+        ({"metric": "multi_error"}, "multi_error does not suit objective regression"),
+        ([("eta", 1)], "must be a dict"),
+    ],
+)
+def test_bad_parameters_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        Params.parse(given)
+
+
+def test_a_later_mapping_overrides_an_earlier_one():
+    params = Params.parse({"max_bins": 15, "eta": 0.5}, None, {"max_bin": 63})
+    assert (params.max_bin, params.learning_rate) == (63, 0.5)
+
+
+def test_the_model_file_keeps_what_shapes_the_model_and_not_how_it_ran():
+    params = Params.parse({"eta": 1 / 3, "metric": "l2,rmse", "seed": 5, "use_missing": False})
+    running = {"device_type": "cpu", "num_threads": 3, "verbosity": -1, "histogram_pool_size": 9}
+    saved = params.for_model_file()
+    assert replace(params, **running).for_model_file() == saved
+    assert Params.parse(from_model_file(saved)) == params
+
+
+def test_the_reference_page_is_current():
+    page = Path(__file__).parents[1] / "docs" / "parameters.md"
+    assert page.read_text(encoding="utf-8") == reference.markdown()
