@@ -1,0 +1,68 @@
+"""The benchmarks run, at a tiny scale, and judge their bars correctly."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+pytest.importorskip("sklearn")
+
+from bench import speed, workloads
+from bench.report import Report
+from bench.trial import Result
+
+
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
+def test_workload_has_its_rows_and_a_label_that_varies(name):
+    work = workloads.make(name, scale=1200 / workloads.WORKLOADS[name][1])
+    assert (work.train_rows, work.x.shape[0], work.x.dtype) == (1200, 1320, np.float32)
+    assert np.ptp(work.y) > 0
+
+
+def test_one_command_times_us_and_a_peer_and_shows_a_refusal(capsys):
+    pytest.importorskip("lightgbm")
+    tiny = ["--devices", "cpu", "--trees", "3"]
+    assert speed.main(["small", "--scale", "0.02", "--peers", "lightgbm-cpu", *tiny]) == 0
+    assert speed.main(["small", "--scale", "0.02", "--leaves", "1", "--peers", *tiny]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"gpu_gbm-cpu( +\d+\.\d+){4} +[\d,]+ +- +\d+\.\d\dx", printed)
+    assert re.search(r"lightgbm-cpu .* 1\.00x", printed)
+    assert re.search(r"gpu_gbm-cpu +refused: .*num_leaves", printed)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "standard", "verdict"),
+    [
+        ({"gpu_gbm-cuda": 1, "catboost": 2.1, "lightgbm-cpu": 9}, True, "met"),
+        ({"gpu_gbm-cuda": 1, "catboost": 2.1, "lightgbm-cpu": 1.9}, True, "MISSED"),
+        ({"gpu_gbm-cuda": 1, "catboost": 2.1}, False, "not judged"),
+        ({"gpu_gbm-cuda": 1, "lightgbm-cpu": 9}, True, "not judged"),
+        ({"gpu_gbm-cpu": 1, "catboost": 9}, True, "not judged"),
+    ],
+)
+def test_speed_bar_needs_a_fair_race(seconds, standard, verdict):
+    work = workloads.make("small", scale=0.002)
+    predicted = np.zeros(len(work.y) - work.train_rows)
+    outcomes = {name: Result(1, train, 1, predicted) for name, train in seconds.items()}
+    text = "\n".join(Report("small", work, outcomes, standard).lines())
+    assert f"2x the fastest peer: {verdict}" in text
+
+
+def test_quality_compares_a_table_with_strings(tmp_path, capsys):
+    for package in ("lightgbm", "pandas", "pyarrow"):
+        pytest.importorskip(package)
+    import pandas as pd
+
+    from bench import quality
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(0, 9, 600), "kind": rng.choice(["a", "b", None], 600)})
+    table["target"] = table["x"] + 3 * (table["kind"] == "a") + rng.normal(size=600)
+    table["is_test"] = np.arange(600) % 5 == 0
+    table.to_parquet(tmp_path / "toy.parquet")
+    settings = {"params": {"objective": "regression", "metric": "rmse"}, "rounds": 5}
+    entry = {"file": "toy.parquet", "higher_is_better": False, "lightgbm": settings}
+    (tmp_path / "datasets.json").write_text(json.dumps({"datasets": {"toy": entry}}))
+    assert quality.main([str(tmp_path)]) == 0
+    assert re.search(r"toy +rmse .* met", capsys.readouterr().out)
