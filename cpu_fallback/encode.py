@@ -10,7 +10,7 @@ BATCH = 128  # rows looked up together: their cache lines stay put while the col
 
 
 @helper
-def _locate(bounds: HostArray, values: HostArray, found: HostArray) -> None:
+def locate(bounds: HostArray, values: HostArray, found: HostArray) -> None:
     """Find each value's interval. All the binary searches advance together, without a branch."""
     for row in range(len(values)):
         found[row] = 0
@@ -41,7 +41,7 @@ def encode_rows(
             source = matrix[begin:, lookup.source]
             for row in range(rows):
                 values[row] = source[row]
-            _locate(bounds[lookup.first : lookup.first + lookup.intervals], values[:rows], found)
+            locate(bounds[lookup.first : lookup.first + lookup.intervals], values[:rows], found)
             own_codes, target = codes[lookup.first :], out[begin:, column]
             for row in range(rows):
                 code = own_codes[found[row]]

@@ -19,7 +19,7 @@ from gpu_gbm.backend.prediction import (
 )
 from gpu_gbm.backend.records import HostArray
 
-from .encode import _locate as locate
+from .encode import locate
 from .jit import helper, kernel
 from .threads import Threads
 
@@ -71,13 +71,13 @@ def _make_keys(
     locate(cuts, values[:rows], found)
     for group in range(-(-rows // LANES)):
         for lane in range(LANES):
-            row = u64(min(group * LANES + lane, rows - 1))
-            value = values[row]
+            at = u64(min(group * LANES + lane, rows - 1))
+            value = values[at]
             if kind == MATCHED:
-                present = value == cuts[found[row]]
+                present = value == cuts[found[at]]
             else:
                 present = (value == value) & ((value != 0) | (kind != RANKED_UNLESS_ZERO))
-            key = (found[row] + 1) * present
+            key = (found[at] + 1) * present
             keys[group, lane], keys[group, LANES + lane] = key, key - 1
 
 

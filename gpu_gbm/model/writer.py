@@ -99,7 +99,7 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
 
 def _lists(values: HostArray, starts: HostArray) -> list[str]:
     """Each run of `values` as text. Formatting is the cost, so repeated values share it."""
-    distinct, positions = np.unique(values, return_inverse=True)
+    distinct, positions = np.unique(values + 0, return_inverse=True)  # -0 becomes 0
     texts = np.array([repr(value).removesuffix(".0") for value in distinct.tolist()], object)
     words = texts[positions].tolist()
     return [" ".join(words[begin:end]) for begin, end in pairwise(starts.tolist())]
