@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_gbm import InputError
 from gpu_gbm.model.forest import BRANCH, LEAF, TREE, Forest
+from gpu_gbm.model.packing import pack
 from tests.forests import (
     CATEGORIES,
     booster_of,
@@ -79,15 +80,15 @@ def test_rows_too_wide_to_stage(device):
     assert_walks_like_the_oracle(model, probing_data(6, 40, features=900), device)
 
 
-def test_a_feature_with_more_thresholds_than_16_bits_count(device):
+def test_a_feature_with_more_thresholds_than_16_bits_count(backend):
     stumps = 2**16 + 5
     branches, leaves = np.zeros(stumps, BRANCH), np.zeros(2 * stumps, LEAF)
     branches["threshold"], branches["left"], branches["right"] = np.arange(stumps), ~0, ~1
     leaves["value"][1::2] = 1
     forest = Forest(np.array([(2, 1)] * stumps, TREE), branches, leaves, np.empty(0, np.int64))
     x = np.array([[0.0], [2**16 - 1], [2**16], [2**16 + 1], [1e9]])
-    counts = booster_of(model_of(forest, 1), device).predict(x, raw_score=True)
-    assert_array_equal(counts, x[:, 0].clip(max=stumps))
+    counts = backend.predictor(pack(forest, 1)).scores(x, np.arange(1), 0, stumps)
+    assert_array_equal(backend.to_host(counts)[0], x[:, 0].clip(max=stumps))
 
 
 def test_a_forest_without_splits(device):
