@@ -56,10 +56,10 @@ class CudaBinning:
         for first in range(0, features, width):
             block = slice(first, first + width)
             sample = self._sorted_sample(matrix[:, block], rows)
-            outputs = summaries[block], edges[block], np.int32(edges.shape[1])
             self._edges_kernel(sample, "find_edges")(
-                len(sample), 1, sample, np.int32(size), asked[block], np.int32(min_data_in_bin),
-                *outputs,
+                len(sample), 1,
+                sample, np.int32(size), asked[block], np.int32(min_data_in_bin),
+                summaries[block], edges[block], np.int32(edges.shape[1]),
             )  # fmt: skip
             if categorical := np.count_nonzero(requests["categorical"][block]):
                 levels.append(self._levels(sample, asked[block], first, int(categorical)))
@@ -92,8 +92,10 @@ class CudaBinning:
             matrix = self._readable(matrix)
         elif isinstance(matrix, np.ndarray):
             matrix = upload(gpu, matrix, rows)
+        elif matrix.dtype == readable_type(matrix.dtype):
+            picked = gpu.upload(rows)
         else:
-            matrix, picked = self._readable(matrix), gpu.upload(rows)
+            matrix = self._readable(matrix[gpu.upload(rows)])
 
         code = source("sample.cu", THREADS=THREADS, **type_macros(matrix))
         sample = gpu.xp.empty((features, size), real_type(matrix.dtype))
@@ -108,7 +110,7 @@ class CudaBinning:
         return sample
 
     def _edges_kernel(self, sample: Array, name: str) -> Kernel:
-        return self._gpu.kernel(source("edges.cu", REAL=c_type(sample.dtype), ZERO=repr(ZERO)), name)
+        return self._gpu.kernel(source("edges.cu", REAL=c_type(sample.dtype), ZERO=ZERO), name)
 
     def _levels(self, sample: Array, asked: Array, first: int, categorical: int) -> HostArray:
         gpu, (features, size) = self._gpu, sample.shape

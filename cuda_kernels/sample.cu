@@ -38,7 +38,9 @@ __device__ inline u64 sort_key(double value) {
   return value != value ? ~0ull : bits >> 63 ? ~bits : bits | 1ull << 63;
 }
 
-__device__ inline int digit_of(REAL value, int shift) { return (sort_key(value) >> shift) % DIGITS; }
+__device__ inline int digit_of(REAL value, int shift) {
+  return (sort_key(value) >> shift) % DIGITS;
+}
 
 // One stable pass of a radix sort by the whole block. Each warp owns a contiguous share of the
 // input and a row of `slots`, so it moves its values without waiting for the others.

@@ -7,8 +7,6 @@ bus busy. Here several threads each fill a pinned buffer and send it on a stream
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import Array, HostArray
 
@@ -21,8 +19,7 @@ PIECE_BYTES = 4 * 2**20
 def upload(gpu: Gpu, array: HostArray, rows: HostArray | None = None) -> Array:
     """A copy of `array`, or of `array[rows]`, on the device, in its `readable_type`.
 
-    A column-major matrix stays column-major. The result is ready for the current stream, and the
-    caller may change `array` as soon as this returns.
+    A column-major matrix may stay column-major. The result is ready for the current stream.
     """
     dtype = readable_type(array.dtype)
     shape = array.shape if rows is None else (len(rows), *array.shape[1:])
@@ -35,7 +32,8 @@ def upload(gpu: Gpu, array: HostArray, rows: HostArray | None = None) -> Array:
     ready = gpu.mark()  # queued work may still be using the memory that `result` was given
 
     def send(thread: int) -> None:
-        with gpu.active(), gpu.side_stream(after=ready) as stream:
+        with gpu.active():
+            stream = gpu.side_stream(after=ready)
             buffer = gpu.pinned(max(PIECE_BYTES, result[pieces[0]].nbytes))
             for piece in pieces[thread::THREADS]:
                 target = result[piece].T if by_column else result[piece]

@@ -26,17 +26,15 @@ def checked_names(given: Iterable[object], columns: int) -> tuple[str, ...]:
     return names
 
 
-def categorical_mask(
-    chosen: Iterable[object], names: Sequence[str] | None, columns: int
-) -> HostArray:
+def categorical_mask(chosen: Iterable[object], names: Sequence[str]) -> HostArray:
     """Mark the columns that are `chosen`, each by number or by name."""
     if isinstance(chosen, str) or not isinstance(chosen, Iterable):
         raise InputError(f"categorical_feature must be 'auto' or a list, not {chosen!r}.")
+    columns = len(names)
     mask = np.zeros(columns, bool)
-    numbers: dict[str, int] = {}
+    numbers = {name: number for number, name in enumerate(names)}
     for column in chosen:
         if isinstance(column, str):
-            numbers = numbers or _numbers(names or default_names(columns))
             if column not in numbers:
                 raise InputError(f"categorical_feature has {column!r}, which names no column.")
             mask[numbers[column]] = True
@@ -49,22 +47,3 @@ def categorical_mask(
         else:
             raise InputError(f"categorical_feature takes column numbers or names, not {column!r}.")
     return mask
-
-
-def match_columns(
-    names: Sequence[str] | None, columns: int, wanted: Sequence[str] | None, features: int
-) -> HostArray:
-    """The column that holds each training feature: by name if both sides have names."""
-    if names is None or wanted is None:
-        if columns != features:
-            raise InputError(f"The data has {columns} columns, but training had {features}.")
-        return np.arange(features)
-    numbers = _numbers(names)
-    for name in wanted:
-        if name not in numbers:
-            raise InputError(f"The data lacks column {name!r}, which training had.")
-    return np.array([numbers[name] for name in wanted])
-
-
-def _numbers(names: Sequence[str]) -> dict[str, int]:
-    return {name: number for number, name in enumerate(names)}

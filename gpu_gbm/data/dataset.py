@@ -11,13 +11,14 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.bins import Recipe, find_bins
-from gpu_gbm.data.columns import categorical_mask, checked_names, default_names, match_columns
+from gpu_gbm.data.columns import categorical_mask, checked_names, default_names
 from gpu_gbm.data.encoding import encode
 from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host
 from gpu_gbm.data.sample import sample_rows
 from gpu_gbm.data.table import Bins, Table
 from gpu_gbm.data.vectors import Vector
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params
 
 
@@ -105,7 +106,7 @@ class Dataset:
 
     def get_data(self) -> Any:
         """The data as it was given."""
-        self._raw("get_data needs")
+        self._raw("get_data")
         return self.data
 
     def get_params(self) -> dict[str, Any]:
@@ -175,7 +176,7 @@ class Dataset:
             state["_matrix"] = Matrix(values, self._matrix.names, None)
             state["data"] = values
         if self._binned:
-            state["_binned"] = _moved(self._binned, lambda codes: on_host(*as_numbers(codes, "")))
+            state["_binned"] = _moved(self._binned, _to_host)
         return state
 
     def _lineage(self) -> list["Dataset"]:
@@ -209,18 +210,20 @@ class Dataset:
         weight = weight if self._weight and self._weight.has_zeros else None
         rows = sample_rows(backend, self._rows, size, seed, weight)
         recipe = Recipe.of(params, rows, self._categorical(params))
-        if self._binned and self._binned.recipe and self._binned.recipe.same_as(recipe):
-            return self._keep(_moved(self._binned, backend.to_device))
+        if (old := self._binned) and old.recipe and old.recipe.same_as(recipe):
+            return self._keep(_moved(old, backend.to_device))
+        del old  # so that the new codes can have its memory
         values, sources = self._values(backend), np.arange(self._columns)
         bins = find_bins(backend.binning, values, recipe, self._names)
         data = encode(backend.binning, values, bins, sources)
         return self._keep(_Binned(data, bins, sources, recipe))
 
     def _bin_like(self, backend: Backend, bins: Bins, names: tuple[str, ...] | None) -> _Binned:
-        sources = match_columns(self._names, self._columns, names, len(bins.categorical))
-        old = self._binned
-        if old and old.bins is bins and np.array_equal(old.sources, sources):
+        schema = Schema(names or tuple(default_names(len(bins.categorical))), bool(names), ())
+        sources = schema.locate(self._names, self._columns)
+        if (old := self._binned) and old.bins is bins and np.array_equal(old.sources, sources):
             return self._keep(_moved(old, backend.to_device))
+        del old  # so that the new codes can have its memory
         data = encode(backend.binning, self._values(backend), bins, sources)
         return self._keep(_Binned(data, bins, sources, None))
 
@@ -231,10 +234,11 @@ class Dataset:
         return binned
 
     def _categorical(self, params: Params) -> HostArray:
-        by_params = categorical_mask(params.categorical_feature, self._names, self._columns)
+        names = self.get_feature_name()
+        by_params = categorical_mask(params.categorical_feature, names)
         if self.categorical_feature is None or _is_auto(self.categorical_feature):
             return by_params
-        own = categorical_mask(self.categorical_feature, self._names, self._columns)
+        own = categorical_mask(self.categorical_feature, names)
         if by_params.any() and not np.array_equal(own, by_params):
             raise InputError(
                 "categorical_feature differs between the Dataset and the parameters. Keep one."
@@ -243,18 +247,22 @@ class Dataset:
 
     def _raw(self, purpose: str) -> Matrix:
         if self._matrix is None:
-            raise InputError(f"{purpose} the raw data, which free_raw_data=True has let go of.")
+            raise InputError(f"{purpose} needs the raw data, which free_raw_data=True let go of.")
         return self._matrix
 
     def _values(self, backend: Backend) -> Array:
-        """The raw values, on the host or on `backend`, in place of any codes made from them."""
-        matrix = self._raw("These parameters, weights or columns call for new bins, and so for")
+        """The raw values, on the host or on `backend`. Forgets the codes made from them."""
+        matrix = self._raw("Binning again, for other parameters, weights or columns,")
         self._binned = None
         return matrix.values if matrix.device_index is None else backend.to_device(matrix.values)
 
 
 def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def _to_host(codes: Array) -> HostArray:
+    return on_host(*as_numbers(codes, "codes"))
 
 
 def _moved(binned: _Binned, move: Callable[[Array], Array]) -> _Binned:

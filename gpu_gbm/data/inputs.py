@@ -45,8 +45,9 @@ def as_matrix(data: Any) -> Matrix:
         raise InputError(
             f"The data must have 2 dimensions, rows and columns, but its shape is {values.shape}."
         )
-    names = [str(name) for name in data.columns] if _is_pandas(data) else None
-    return Matrix(values, names, device_index)
+    # As in scikit-learn, a frame whose columns are merely numbered has no names.
+    named = _is_pandas(data) and any(isinstance(name, str) for name in data.columns)
+    return Matrix(values, [str(name) for name in data.columns] if named else None, device_index)
 
 
 def as_numbers(data: Any, what: str) -> tuple[Array, int | None]:
@@ -111,9 +112,6 @@ def _from_pandas(data: Any, what: str) -> HostArray:
             f"Column {name!r} of the {what} has type {dtype}, and only numeric columns are "
             "supported yet. Encode it as integers, and list it in categorical_feature."
         )
-    values: HostArray
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        values = data.to_numpy(np.result_type(bool, *dtypes))
-    else:  # nullable columns
-        values = data.to_numpy(np.float64, na_value=np.nan)
-    return values
+        return np.asarray(data.to_numpy(np.result_type(bool, *dtypes)))
+    return np.asarray(data.to_numpy(np.float64, na_value=np.nan))  # nullable columns

@@ -1,6 +1,7 @@
 """Labels and weights: checked, then copied to the device as float64."""
 
 import math
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.data.inputs import as_numbers, on_host
+from gpu_gbm.data.inputs import as_numbers, holder, on_host
 from gpu_gbm.errors import InputError
 
 
@@ -56,7 +57,8 @@ class Vector:
                 f"The {self._what} has {len(self._values)} values, but the data has {rows} rows."
             )
         weights = self._what == "weight"
-        lowest, highest = float(self._values.min()), float(self._values.max())  # NaN spreads
+        with nullcontext() if self._device_index is None else holder(self._device_index).active():
+            lowest, highest = float(self._values.min()), float(self._values.max())  # NaN spreads
         if not (math.isfinite(lowest) and math.isfinite(highest)) or (weights and lowest < 0):
             values = self._on_host()
             row = int(np.argmax(~np.isfinite(values) | (weights & (values < 0))))
