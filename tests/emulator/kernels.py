@@ -26,7 +26,8 @@ def _pack(value, expected, where):
             raise TypeError(f"{where}: the array is not contiguous")
         value.memory.check_device(where)
         actual, packed = f"*{_type_code(value.dtype)}", np.uint64(value.data.ptr)
-        suits = actual == expected or expected.startswith("*V")
+        is_bytes = value.dtype == np.uint8 and expected.startswith("*")  # raw memory suits any type
+        suits = actual == expected or expected.startswith("*V") or is_bytes
     elif value is None:
         actual, packed, suits = "None", np.uint64(0), expected.startswith("*")
     elif isinstance(value, np.ndarray) and not (value.dtype.names and value.size == 1):
