@@ -18,9 +18,9 @@ from .binning import CpuBinning
 from .exact_sum import exact_sum
 from .formulas import compile_program
 from .growth.grower import CpuGrower
+from .growth.walk import CpuWalker
 from .predict import ForestPredictor
 from .threads import Threads
-from .growth.walk import CpuWalker
 
 
 class CpuBackend:

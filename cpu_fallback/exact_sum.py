@@ -29,7 +29,7 @@ def _sum_limbs(values: HostArray, scale: float) -> tuple[int, int, int]:
         value = values[index] * scale
         for place in range(LIMBS):
             rounded = np.float64(value + ROUNDER)
-            limb = rounded.view(np.int64) - np.float64(ROUNDER).view(np.int64)
+            limb = int(rounded.view(np.int64) - np.float64(ROUNDER).view(np.int64))
             high += limb * (place == 0)
             middle += limb * (place == 1)
             low += limb * (place == 2)
@@ -47,4 +47,4 @@ def exact_sum(threads: Threads, values: HostArray) -> float:
     scale = 2.0 ** limb_shift(largest)
     parts: list[tuple[int, int, int]] = []
     threads.split(lambda a, b: parts.append(_sum_limbs(values[a:b], scale)), len(bits), GRAIN)
-    return combine(largest, np.sum(parts, axis=0, dtype=np.int64))
+    return combine(largest, np.array(parts).sum(axis=0))

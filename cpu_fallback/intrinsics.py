@@ -1,11 +1,14 @@
 """The machine operations that numba has no words for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as untyped_intrinsic
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = untyped_intrinsic
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

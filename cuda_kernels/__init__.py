@@ -19,9 +19,10 @@ from .binning import CudaBinning
 from .exact_sum import exact_sum
 from .formulas import compile_program
 from .growth.grower import CudaGrower
+from .growth.walk import CudaWalker
 from .predict import ForestPredictor
 from .runtime import Gpu
-from .growth.walk import CudaWalker
+from .transfer import upload
 
 
 class CudaBackend:
@@ -34,7 +35,8 @@ class CudaBackend:
         return self._gpu.active()
 
     def to_device(self, array: Any) -> Array:
-        return self._gpu.adopt(array)
+        is_numbers = isinstance(array, np.ndarray) and array.ndim and not array.dtype.names
+        return upload(self._gpu, array) if is_numbers else self._gpu.adopt(array)
 
     def to_host(self, array: Array) -> HostArray:
         return self._gpu.download(array)

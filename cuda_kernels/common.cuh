@@ -39,7 +39,9 @@ template <class T> __device__ inline T warp_prefix(T value) {
   return value;
 }
 
-template <class T> struct Prefix { T before, total; };
+template <class T> struct Prefix {
+  T before, total;
+};
 
 // The sum over the threads below this one, and over all. The whole block must call it.
 template <class T> __device__ inline Prefix<T> block_prefix(T value) {

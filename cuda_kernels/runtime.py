@@ -4,7 +4,7 @@ Work goes on the caller's current stream and memory comes from the caller's pool
 and output need no synchronisation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -66,12 +66,13 @@ class Gpu:
             self._kernels[source, name] = Kernel(function, shared_bytes)
         return self._kernels[source, name]
 
-    def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
+    def capture(self, launches: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Record `launches`, which must not allocate or copy, as a graph; return its replay."""
         with cupy.cuda.Stream(non_blocking=True) as stream:  # the default stream cannot capture
             stream.begin_capture()
             try:
-                launches()
+                for launch in launches:
+                    launch()
             finally:
                 graph = stream.end_capture()
         return lambda: graph.launch(cupy.cuda.get_current_stream())

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 
-from .gain import Sums, minus
 from ..jit import helper
+from .gain import Sums, minus
 
 
 class Bins(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import FROM_HIGH_END
 
+from ..jit import helper
 from .bins import Bins, bin_at
 from .gain import Search, children_l2, gain_of, minus, offer, plus
-from ..jit import helper
 
 
 @helper

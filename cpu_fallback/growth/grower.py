@@ -12,6 +12,7 @@ from gpu_gbm.backend.rounds import BUCKETS, EXPONENTS
 from gpu_gbm.backend.schedule import Schedule
 from gpu_gbm.backend.workspace import Traits, Workspace, require_finite
 
+from ..threads import Threads
 from .binned import codes_of, sparse_part
 from .draws import draw_features
 from .histogram import MAX_CHUNK, PACKED_WORDS, TILE_CELLS, Source
@@ -21,7 +22,6 @@ from .quantize import COUNTER_COPIES, choose_units, count_exponents, quantize
 from .replay import write_tree
 from .route import ROUTE_CHUNK, mark_rows, route
 from .scan import Scanning
-from ..threads import Threads
 from .tiles import CLEARED_PER_ITEM, Scratch, Tiles, clear_slots, work_on_tiles
 from .tree import Rows, Trees
 from .walk import find_leaves

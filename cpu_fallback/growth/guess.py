@@ -21,7 +21,7 @@ def _bucket_of(nodes: HostArray, id_: int, top: float, floor: float) -> int:
     if reach <= floor:
         return BUCKETS
     distance = np.float64(top).view(np.int64) - np.float64(reach).view(np.int64)
-    return int(min(distance >> BUCKET_SHIFT, BUCKETS))
+    return min(int(distance) >> BUCKET_SHIFT, BUCKETS)
 
 
 @helper

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..jit import helper
 from .bins import Bins, bin_at
 from .gain import Search, gain_of, minus, offer, plus
-from ..jit import helper
 
 
 @helper

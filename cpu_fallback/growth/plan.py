@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import BUILD, DIRECT, PATIENCE, SKIP, SUBTRACT
 
+from ..jit import helper, kernel
 from .draws import child_key
 from .gain import Sums, beats, children_l2, minus, output_of, read_sums, shrink, write_sums
 from .guess import guess
-from ..jit import helper, kernel
 from .replay import replay
 from .route import ROUTE_CHUNK
 from .tree import Trees, first_row
@@ -195,7 +193,7 @@ def plan(trees: Trees, work: Planning, size: int, items: HostArray, effort: Host
             for slot in range(len(free_slots)):
                 free_slots[slot] = slot
             sums, root.depth, root.key = (root.sums.g, root.sums.h, size), 0, work.keys[tree]
-            jobs[0].mode = _mode_alone(limits, sums, np.int64(0))
+            jobs[0].mode = _mode_alone(limits, sums, root.depth + 0)
             _add_node(limits, root, jobs[0], sums, limits.rules.l2, free_slots)
             root.leaf, root.rows, root.anchor = 0, size, size
         elif blocker >= 0:

@@ -7,9 +7,9 @@ import numpy as np
 from gpu_gbm.backend.binned import NARROW_CODES
 from gpu_gbm.backend.records import HostArray
 
-from .binned import Codes, code_at, goes_left
 from ..intrinsics import atomic_add
 from ..jit import helper, kernel
+from .binned import Codes, code_at, goes_left
 from .tree import Rows, Trees, claim, owner_of, rows_of
 
 ROUTE_CHUNK = 8192

@@ -1,15 +1,15 @@
-"""Finds each new node's best split in each tile. The larger child's histogram is made on the way."""
+"""Finds each new node's best split in each tile. Subtracts histograms on the way."""
 
 from typing import NamedTuple
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import DIRECT, SUBTRACT
 
+from ..jit import helper
 from .bins import bins_of
 from .categorical import search_categorical
 from .draws import is_drawn
 from .gain import search_of
-from ..jit import helper
 from .numerical import search_numerical
 from .tree import Trees
 

@@ -6,8 +6,8 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import DIRECT
 from gpu_gbm.backend.schedule import NARROW
 
-from .histogram import Source, add_narrow, add_outliers, add_scattered, flush
 from ..jit import kernel
+from .histogram import Source, add_narrow, add_outliers, add_scattered, flush
 from .scan import Scanning, scan_tile
 from .tree import Rows, Trees, claim, owner_of, rows_of
 

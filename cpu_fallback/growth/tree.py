@@ -42,7 +42,7 @@ def first_row(id_: int, node: Any) -> int:
 
 @helper
 def claim(queue: HostArray, counts: HostArray) -> tuple[int, int]:
-    """The next item's tree and its number there, given each tree's count; tree -1 if none is left."""
+    """The next item's tree and its number there, given each tree's count; -1 after the last."""
     item = atomic_add(queue, 0, 1)
     for tree in range(len(counts)):
         if item < counts[tree]:

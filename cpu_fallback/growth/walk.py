@@ -6,9 +6,9 @@ from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.growth import GrownTrees
 from gpu_gbm.backend.records import HostArray
 
-from .binned import Codes, code_at, codes_of, goes_left
 from ..jit import kernel
 from ..threads import Threads
+from .binned import Codes, code_at, codes_of, goes_left
 
 GRAIN = 4096
 ABREAST = 16  # rows that walk together, so that their loads overlap

@@ -16,7 +16,8 @@ __device__ inline int lower_bound(const int* values, int count, int value) {
 
 __device__ inline int wide_code(const Codes& data, int column, int row) {
   const i64 at = (i64)(column - data.narrow_columns) * data.rows + row;
-  return data.wide_bytes == 2 ? ((const unsigned short*)data.wide)[at] : ((const int*)data.wide)[at];
+  return data.wide_bytes == 2 ? ((const unsigned short*)data.wide)[at]
+                              : ((const int*)data.wide)[at];
 }
 
 // For a sparse feature: the row's first code that is not an earlier feature's, or -1.
@@ -39,7 +40,8 @@ __device__ inline int bin_of(const Feature& feature, int code) {
 
 // `Rule` is a Split or a GrownBranch.
 template <class Rule>
-__device__ inline bool goes_left(const Feature& feature, const Rule& rule, const int* set, int bin) {
+__device__ inline bool goes_left(const Feature& feature, const Rule& rule, const int* set,
+                                 int bin) {
   if (!feature.categorical)
     return bin == feature.missing_bin ? rule.default_left : bin <= rule.threshold;
   const int at = lower_bound(set, rule.set_size, bin);

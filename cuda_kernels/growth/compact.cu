@@ -16,8 +16,9 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS) compact_columns(Growth
     for (int i = 0; i < 4; ++i) {
       const int column = columns[min(4 * word + i, growth.scheduled_columns - 1)].column;
       if (column < growth.data.narrow_columns)
-        codes |= (u32)growth.data.narrow[column * growth.data.column_stride +
-                                         row * growth.data.row_stride] << 8 * i;
+        codes |= (u32)growth.data
+                     .narrow[column * growth.data.column_stride + row * growth.data.row_stride]
+                 << 8 * i;
     }
     ((u32*)tree.codes_of({}))[row * words + word] = codes;
   }

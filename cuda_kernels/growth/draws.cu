@@ -19,18 +19,21 @@ __device__ inline bool is_drawn(Tree tree, u64 key, u64 cut, int feature) {
 
 // A block per job bisects for the cut that `node_features` of the features' hashes lie under.
 extern "C" __global__ void __launch_bounds__(ROW_THREADS) draw_features(Growth growth) {
-  share_items(growth, [](Tree tree) { return tree.state().jobs; }, [&](Tree tree, int job) {
-    if (!tree.jobs()[job].search) return;
-    Node& node = tree.nodes()[tree.jobs()[job].node];
-    u64 cut = 0;
-    for (u64 bit = 1ULL << 63; bit; bit >>= 1) {
-      int own = 0;
-      for (int feature = threadIdx.x; feature < growth.data.feature_count; feature += blockDim.x)
-        own += is_drawn(tree, node.key, cut | bit, feature);
-      const int drawn = block_prefix(own).total;
-      if (drawn <= growth.rules.node_features) cut |= bit;
-      if (drawn == growth.rules.node_features) break;
-    }
-    if (threadIdx.x == 0) node.feature_cut = cut;
-  });
+  share_items(
+      growth, [](Tree tree) { return tree.state().jobs; },
+      [&](Tree tree, int job) {
+        if (!tree.jobs()[job].search) return;
+        Node& node = tree.nodes()[tree.jobs()[job].node];
+        u64 cut = 0;
+        for (u64 bit = 1ULL << 63; bit; bit >>= 1) {
+          int own = 0;
+          for (int feature = threadIdx.x; feature < growth.data.feature_count;
+               feature += blockDim.x)
+            own += is_drawn(tree, node.key, cut | bit, feature);
+          const int drawn = block_prefix(own).total;
+          if (drawn <= growth.rules.node_features) cut |= bit;
+          if (drawn == growth.rules.node_features) break;
+        }
+        if (threadIdx.x == 0) node.feature_cut = cut;
+      });
 }

@@ -1,9 +1,12 @@
-// Leaf outputs and split gains. cpu_fallback/growth/gain.py does the same operations in the same order.
+// Leaf outputs and split gains. cpu_fallback/growth/gain.py does the same operations in the same
+// order.
 
 #include "growth/sums.cuh"
 
 // A node's sums as real numbers: the gradient after L1 shrinking, and the hessian plus L2.
-struct Side { double gradient, hessian; };
+struct Side {
+  double gradient, hessian;
+};
 
 __device__ inline Side side_of(const Rules& rules, double gradient, double hessian, double l2) {
   if (rules.l1 > 0) gradient = copysign(fmax(fabs(gradient) - rules.l1, 0.0), gradient);
@@ -23,7 +26,7 @@ __device__ inline double score_of(Side side, double output) {
 struct Search {
   Sums total;
   double gradient_unit, hessian_unit;
-  double base;  // the score to beat
+  double base;   // the score to beat
   double noise;  // the gain to beat
 
   __device__ static Search of(const Rules& rules, const TreeState& state, const Node& node) {
@@ -65,7 +68,8 @@ __device__ inline int best_lane(const Split& own) {
     const double gain = __shfl_xor_sync(ALL_LANES, best.gain, step);
     const int feature = __shfl_xor_sync(ALL_LANES, best.feature, step);
     const int order = __shfl_xor_sync(ALL_LANES, best.order, step);
-    if (beats(gain, feature, order, best)) best.gain = gain, best.feature = feature, best.order = order;
+    if (beats(gain, feature, order, best))
+      best.gain = gain, best.feature = feature, best.order = order;
   }
   return __ffs(__ballot_sync(ALL_LANES, !beats(best.gain, best.feature, best.order, own))) - 1;
 }

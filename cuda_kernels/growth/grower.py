@@ -12,8 +12,8 @@ from gpu_gbm.backend.rounds import BUCKETS, EXPONENTS
 from gpu_gbm.backend.workspace import Traits, Workspace, require_finite
 from gpu_gbm.errors import DeviceError
 
-from .argument import BUILD_THREADS, GROWTH, ROUTE_CHUNK, ROW_THREADS, SCAN_THREADS, growth_source
 from ..runtime import Gpu
+from .argument import BUILD_THREADS, GROWTH, ROUTE_CHUNK, ROW_THREADS, SCAN_THREADS, growth_source
 from .walk import DeviceCodes
 
 ROUNDS_PER_GRAPH = 4
@@ -87,6 +87,7 @@ class CudaGrower:
             else:
                 allocate = xp.zeros if name in ("exponents", "marks") else xp.empty
                 self._arrays[name] = allocate((trees, buffer.bytes), np.uint8)
+        self._sets = self._arrays["sets"].view(np.int32)
         self._outputs = self._arrays["outputs"].view(np.float64)
         self._row_leaves = self._arrays["pairs"].view(np.int32).ravel()  # reuses their memory
         self._arrays["queues"] = xp.zeros(2, np.int32)
@@ -140,13 +141,9 @@ class CudaGrower:
         require_finite(states)
 
         self._launcher("assign_leaves", self._row_blocks(trees), ROW_THREADS, graphs.argument)()
-        grown = GrownTrees(
-            states["leaves"],
-            *(results[name][:trees] for name in RESULTS[1:]),
-            self._arrays["branches"],
-            self._arrays["sets"],
-            self._outputs,
-        )
+        branches, leaves, sets = (results[name][:trees] for name in RESULTS[1:])
+        on_device = self._arrays["branches"], self._sets, self._outputs
+        grown = GrownTrees(states["leaves"], branches, leaves, sets, *on_device)
         return grown, self._row_leaves[: trees * rows].reshape(trees, rows)
 
     def _upload_draws(self, batch: Batch) -> None:

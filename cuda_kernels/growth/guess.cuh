@@ -10,7 +10,8 @@ __device__ inline int bucket_of(const Node* nodes, int id, double top, double fl
   while (nodes[id].leaf < 0 && reach > floor)
     id = nodes[id].parent, reach = fmin(reach, nodes[id].split.gain);
   if (reach <= floor) return BUCKETS;
-  return min((__double_as_longlong(top) - __double_as_longlong(reach)) >> BUCKET_SHIFT, (i64)BUCKETS);
+  return min((__double_as_longlong(top) - __double_as_longlong(reach)) >> BUCKET_SHIFT,
+             (i64)BUCKETS);
 }
 
 // Lists `blocker`, then the unexpanded nodes that would make the tree if no better ones turned up.
@@ -43,7 +44,8 @@ __device__ inline int guess(Tree tree, int blocker, int* picked) {
   if (threadIdx.x == 0) picked[0] = blocker;
   for (int first = 0; first < count && picks < limit; first += BUCKETS) {
     const int id = first + threadIdx.x;
-    const bool wanted = id < count && id != blocker && !nodes[id].child && nodes[id].bucket < buckets;
+    const bool wanted =
+        id < count && id != blocker && !nodes[id].child && nodes[id].bucket < buckets;
     const Prefix<int> rank = block_prefix<int>(wanted);
     if (wanted && picks + rank.before < limit) picked[picks + rank.before] = id;
     picks += rank.total;

@@ -6,7 +6,10 @@
 
 constexpr int SPARSE_TEAM = 8;  // threads that share a sparse row
 
-struct Chunk { RowList rows; int begin, end; };
+struct Chunk {
+  RowList rows;
+  int begin, end;
+};
 
 // A thread takes a strip of a row. The block keeps 2,048 strips in flight, whatever its size.
 template <int THREADS>
@@ -46,7 +49,8 @@ __device__ inline void for_codes(Tree tree, const Tile& tile, int row, int membe
 }
 
 // Wide and sparse tiles. Places past shared memory hold the rarer codes, and go to the pool.
-__device__ inline void add_scattered(u32* planes, Tree tree, const Tile& tile, Chunk chunk, Slot slot) {
+__device__ inline void add_scattered(u32* planes, Tree tree, const Tile& tile, Chunk chunk,
+                                     Slot slot) {
   const int team = tile.kind == SPARSE ? SPARSE_TEAM : 1;
   const int first_cell = tree.columns_of(tile)->first_cell;
   for (int at = chunk.begin + threadIdx.x / team; at < chunk.end; at += blockDim.x / team) {
@@ -88,7 +92,8 @@ __device__ inline void flush(SharedCells cells, Tree tree, const Tile& tile, Slo
 
 // Sums a chunk into `planes`, which must be free. The whole block calls it.
 template <int THREADS>
-__device__ inline SharedCells build_tile(u32* planes, Tree tree, const Tile& tile, Chunk chunk, const Job& job) {
+__device__ inline SharedCells build_tile(u32* planes, Tree tree, const Tile& tile, Chunk chunk,
+                                         const Job& job) {
   for (int i = threadIdx.x; i < PLANES * TILE_CELLS / 4; i += THREADS)
     ((uint4*)planes)[i] = make_uint4(0, 0, 0, 0);
   __syncthreads();

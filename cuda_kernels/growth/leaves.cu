@@ -1,10 +1,11 @@
 // Tells each row's leaf in a finished tree.
 
-#include "growth/walk.cu"
 #include "growth/tree.cuh"
+#include "growth/walk.cu"
 
 // Sampled rows already lie in their nodes' lists. A thread owns positions there and walks down the
-// ranges that hold them, which a whole warp nearly always does together. The other rows walk by bins.
+// ranges that hold them, which a whole warp nearly always does together. The other rows walk by
+// bins.
 extern "C" __global__ void __launch_bounds__(ROW_THREADS) assign_leaves(Growth growth) {
   const auto count = [&](Tree) { return divide_up<i64>(growth.sizes.rows, ROUTE_CHUNK); };
   share_items(growth, count, [&](Tree tree, int chunk) {
@@ -17,8 +18,10 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS) assign_leaves(Growth g
       if (at >= sampled) {
         const int row = growth.sample[at];
         const int* sets = tree.own(growth.sets, (i64)branches * growth.sizes.set_size);
-        row_leaves[row] = tree.state().leaves == 1 ? 0
-            : walk(growth.data, tree.own(growth.branches, branches), sets, growth.sizes.set_size, row);
+        row_leaves[row] = tree.state().leaves == 1
+                              ? 0
+                              : walk(growth.data, tree.own(growth.branches, branches), sets,
+                                     growth.sizes.set_size, row);
         continue;
       }
       if (at >= end) {

@@ -21,7 +21,9 @@ __device__ inline Sums child_sums(const Node& node, int side) {
   return side ? node.sums - node.split.left : node.split.left;
 }
 
-__device__ inline int larger_side(const Node& node) { return node.split.left.n < child_sums(node, 1).n; }
+__device__ inline int larger_side(const Node& node) {
+  return node.split.left.n < child_sums(node, 1).n;
+}
 
 __device__ inline int child_mode(Tree tree, const Node& parent, int side) {
   if (parent.slot >= 0) return side == larger_side(parent) ? SUBTRACT : BUILD;
@@ -50,7 +52,8 @@ __device__ inline void collect_splits(Tree tree) {
         best = split, best_at = tree.candidate(index, tile);
     }
     const int winner = best_lane(best);
-    const int* set = growth.candidate_sets + __shfl_sync(ALL_LANES, best_at, winner) * growth.sizes.set_size;
+    const int* set =
+        growth.candidate_sets + __shfl_sync(ALL_LANES, best_at, winner) * growth.sizes.set_size;
     const int set_size = __shfl_sync(ALL_LANES, best.set_size, winner);
     for (int i = lane_id(); i < set_size; i += WARP) tree.node_set(job.node)[i] = set[i];
     if (lane_id() != winner) continue;
@@ -64,7 +67,8 @@ __device__ inline Node new_node(Tree tree, Sums sums, double l2) {
   const TreeState& state = tree.state();
   const Rules& rules = tree.growth.rules;
   Node node = {sums};
-  node.output = output_of(rules, side_of(rules, sums.g * state.gradient_unit, sums.h * state.hessian_unit, l2));
+  node.output = output_of(
+      rules, side_of(rules, sums.g * state.gradient_unit, sums.h * state.hessian_unit, l2));
   node.branch = node.leaf = node.slot = -1;
   return node;
 }
@@ -80,7 +84,8 @@ __device__ inline void write_jobs(Tree tree, const Node* node, Job job) {
   job.chunks = divide_up<i64>(rows, chunk_rows);
   const Prefix<int> chunks = block_prefix(job.chunks);
   job.first_chunk = chunks.before;
-  job.accumulates = job.mode == BUILD && (job.chunks > 1 || tree.state().has_outliers || sizes.has_overflow);
+  job.accumulates =
+      job.mode == BUILD && (job.chunks > 1 || tree.state().has_outliers || sizes.has_overflow);
   if (node) tree.jobs()[threadIdx.x] = job;
   if (threadIdx.x == 0) tree.state().job_chunks = chunks.total;
 }

@@ -86,16 +86,24 @@ __device__ inline void write_tree(Tree tree) {
   const Growth& growth = tree.growth;
   const Node* nodes = tree.nodes();
   const int room = growth.rules.max_leaves, set_size = growth.sizes.set_size;
-  const auto number = [&](int id) { return nodes[id].branch >= 0 ? nodes[id].branch : ~nodes[id].leaf; };
+  const auto number = [&](int id) {
+    return nodes[id].branch >= 0 ? nodes[id].branch : ~nodes[id].leaf;
+  };
   for (int id = threadIdx.x; id < tree.state().nodes; id += blockDim.x) {
     const Node& node = nodes[id];
     const Split& split = node.split;
     const double weight = node.sums.h * tree.state().hessian_unit;
     if (node.branch >= 0) {
-      tree.own(growth.branches, room - 1)[node.branch] = {
-          split.gain + growth.rules.min_gain, node.output, weight, node.sums.n, split.feature,
-          split.threshold, split.default_left, split.set_size, number(node.child),
-          number(node.child + 1)};
+      tree.own(growth.branches, room - 1)[node.branch] = {split.gain + growth.rules.min_gain,
+                                                          node.output,
+                                                          weight,
+                                                          node.sums.n,
+                                                          split.feature,
+                                                          split.threshold,
+                                                          split.default_left,
+                                                          split.set_size,
+                                                          number(node.child),
+                                                          number(node.child + 1)};
       int* set = tree.own(growth.sets, (i64)(room - 1) * set_size) + (i64)node.branch * set_size;
       for (int i = 0; i < split.set_size; ++i) set[i] = tree.node_set(id)[i];
     } else if (node.leaf >= 0) {

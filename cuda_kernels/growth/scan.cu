@@ -25,8 +25,8 @@ struct PoolCells {
 };
 
 template <int TEAM, class Cells>
-__device__ inline void search_feature(Tree tree, const Node& node, const Search& search, Cells cells,
-                                      TileFeature listed, Split& best) {
+__device__ inline void search_feature(Tree tree, const Node& node, const Search& search,
+                                      Cells cells, TileFeature listed, Split& best) {
   const Rules& rules = tree.growth.rules;
   const Feature& feature = tree.growth.data.features[listed.feature];
   cells.template prepare<TEAM>(feature);
@@ -35,8 +35,7 @@ __device__ inline void search_feature(Tree tree, const Node& node, const Search&
   if (search.total.n - bins.elided.n < rules.min_rows) return;
   if (HAS_CATEGORICAL && TEAM == WARP && feature.categorical)
     search_categorical(rules, search, listed.feature, feature, bins, best);
-  else
-    search_numerical<TEAM>(rules, search, listed.feature, feature, bins, best);
+  else search_numerical<TEAM>(rules, search, listed.feature, feature, bins, best);
 }
 
 struct ScanScratch {
@@ -46,7 +45,8 @@ struct ScanScratch {
 
 // The whole block calls it, with `cells` complete, and passes a barrier before it calls again.
 template <class Cells>
-__device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells, ScanScratch& scratch) {
+__device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells,
+                                 ScanScratch& scratch) {
   auto& [search, warp_best] = scratch;
   const Growth& growth = tree.growth;
   const Node& node = tree.nodes()[tree.jobs()[job].node];

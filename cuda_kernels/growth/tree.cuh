@@ -4,12 +4,18 @@
 
 // A row's gradient and hessian in the tree's units; zero where that is too large for the fast path.
 #if CONSTANT_HESSIAN
-struct Pair { int g; static constexpr int h = 0; };
+struct Pair {
+  int g;
+  static constexpr int h = 0;
+};
 #else
-struct __align__(8) Pair { int g, h; };
+struct __align__(8) Pair {
+  int g, h;
+};
 #endif
 
-// A histogram in the pool: planes of gradients, of hessians unless they are constant, and of counts.
+// A histogram in the pool: planes of gradients, of hessians unless they are constant, and of
+// counts.
 struct Slot {
   i64* g;
   int cells;
@@ -77,12 +83,15 @@ struct Tree {
   // Trees share one schedule unless their columns were compacted.
   __device__ i64 schedule() const { return growth.compacted ? index : 0; }
   __device__ TileCounts tile_counts() const { return growth.tile_counts[schedule()]; }
-  __device__ const Tile& tile(int tile) const { return growth.tiles[schedule() * growth.sizes.tiles + tile]; }
+  __device__ const Tile& tile(int tile) const {
+    return growth.tiles[schedule() * growth.sizes.tiles + tile];
+  }
   __device__ const TileColumn* columns_of(const Tile& tile) const {
     return growth.tile_columns + schedule() * growth.scheduled_columns + tile.first_column;
   }
   __device__ u8* codes_of(const Tile& tile) const {
-    return growth.tile_codes + schedule() * growth.sizes.rows * growth.tile_row_bytes + tile.first_column;
+    return growth.tile_codes + schedule() * growth.sizes.rows * growth.tile_row_bytes +
+           tile.first_column;
   }
   __device__ const TileFeature* features_of(const Tile& tile) const {
     return growth.tile_features + schedule() * growth.scheduled_features + tile.first_feature;
@@ -107,7 +116,8 @@ struct Cursor {
   }
 };
 
-// Deals the items of all trees to the blocks in turn, and calls `work(tree, item)` for this block's.
+// Deals the items of all trees to the blocks in turn, and calls `work(tree, item)` for this
+// block's.
 template <class Count, class Work>
 __device__ inline void share_items(const Growth& growth, Count count, Work work) {
   Cursor cursor;
@@ -128,7 +138,9 @@ __device__ inline void claim_items(const Growth& growth, int* queue, Count count
   }
 }
 
-// Which of the tasks or jobs holds `chunk`. The whole block calls it, and is no smaller than `count`.
+// Which of the tasks or jobs holds `chunk`. The whole block calls it, and is no smaller than
+// `count`.
 template <class T> __device__ inline int owner_of(int chunk, const T* list, int count) {
-  return __syncthreads_count((int)threadIdx.x < count && list[threadIdx.x].first_chunk <= chunk) - 1;
+  return __syncthreads_count((int)threadIdx.x < count && list[threadIdx.x].first_chunk <= chunk) -
+         1;
 }

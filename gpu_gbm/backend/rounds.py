@@ -18,10 +18,10 @@ FROM_HIGH_END = 2**30  # in the `order` of a set that grew from the high end, be
 
 FAST_BITS = 23  # the histograms' fast path takes integers of up to 2**23 in size
 EXPONENTS = 256  # of a float32
-FREE_OUTLIERS = 1024  # rows that may always leave the fast path
+FREE_OUTLIERS = 128  # rows that may always leave the fast path
 # The scale drops below the largest value only if the median would keep under POOR_BITS bits and
 # the drop wins it at least WORTHWHILE_BITS more. It then aims for GOOD_BITS.
-POOR_BITS, GOOD_BITS, WORTHWHILE_BITS = 10, 16, 6
+POOR_BITS, GOOD_BITS, WORTHWHILE_BITS = 10, 18, 6
 
 # How a job gets its node's histogram.
 SKIP = 0  # it needs none

@@ -8,6 +8,7 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.expression import Value, to_float
 from gpu_gbm.backend.records import Array
+from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 
 
@@ -20,8 +21,10 @@ def _failures(holds: Value) -> Value:
 
 
 class Targets:
-    def __init__(self, backend: Backend, label: Array, weight: Array | None) -> None:
-        self.backend, self.label, self.weight, self.rows = backend, label, weight, len(label)
+    def __init__(self, backend: Backend, table: Table) -> None:
+        self.backend, self.rows = backend, len(table.label)
+        self.label, self.weight = table.label, table.weight
+        self.query_starts, self.position = table.query_starts, table.position
 
     def empty(self, dtype: type = np.float64) -> Array:
         return self.backend.xp.empty(self.rows, dtype)

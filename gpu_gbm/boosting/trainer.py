@@ -10,6 +10,7 @@ from gpu_gbm.backend.growth import Batch, GrownTrees, GrowthSettings, RowSample,
 from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting import metrics, objectives
 from gpu_gbm.boosting.harvest import Harvest
+from gpu_gbm.boosting.loss import Loss
 from gpu_gbm.boosting.rules import growth_rules
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.data.table import Table
@@ -42,12 +43,13 @@ class Trainer:
         self._harvest = Harvest(table.bins)
 
         targets, classes = self._targets_of(table), self.objective.classes
+        self._loss = Loss(self.objective, targets, {})
         averaged = params.boost_from_average
-        self.base_scores = self.objective.base_scores(targets) if averaged else (0.0,) * classes
+        self.base_scores = self._loss.base_scores() if averaged else (0.0,) * classes
         self._tables = [_Scored(targets, self._starting_scores(targets), None)]
         self._rows = _weighted_rows(targets)
 
-        constant_hessian = self.objective.constant_hessian and targets.weight is None
+        constant_hessian = self._loss.constant_hessian
         planes = 1 if constant_hessian else 2
         self._derivatives = tuple(backend.xp.empty((planes, classes, targets.rows), np.float32))
         pool_bytes = max(1, int(params.histogram_pool_size * 2**20))
@@ -69,7 +71,7 @@ class Trainer:
     def step(self) -> bool:
         """Run one iteration. If no tree can split, returns False and keeps only a first one."""
         training, classes = self._tables[0], range(self.objective.classes)
-        self.objective.differentiate(training.targets, training.scores, self._derivatives)
+        self._loss.differentiate(training.scores, self.iterations, self._derivatives)
         gradients, hessians = (*self._derivatives, None)[:2]
         batches: list[tuple[range, GrownTrees]] = []
         for first in classes[:: self._grower.batch_size]:
@@ -101,7 +103,7 @@ class Trainer:
         return self._harvest.forest()
 
     def _targets_of(self, table: Table) -> Targets:
-        targets = Targets(self._backend, table.label, table.weight)
+        targets = Targets(self._backend, table)
         self.objective.check_labels(targets)
         return targets
 
@@ -119,10 +121,10 @@ class Trainer:
             add(scores, leaves, trees.device_outputs, rate, out=scores)
 
     def _first_biases(self, batches: list[tuple[range, GrownTrees]]) -> tuple[float, ...]:
-        """The first trees carry the base scores. One that cannot split does even if none was asked."""
+        """The first trees carry the base scores. One that cannot split does even unasked."""
         stumps = np.concatenate([trees.leaf_counts == 1 for _, trees in batches])
         if stumps.any() and not self._params.boost_from_average:
-            averages = np.where(stumps, self.objective.base_scores(self._tables[0].targets), 0.0)
+            averages = np.where(stumps, self._loss.base_scores(), 0.0)
             self.base_scores = tuple(averages.tolist())
             for table in self._tables:
                 table.scores[...] += self._backend.to_device(averages[:, None])

@@ -33,3 +33,6 @@ class Table:
     label: Array  # float64, finite
     weight: Array | None  # float64, finite, not negative and not all zero
     names: tuple[str, ...] | None = None  # of the features, if the user gave any
+    init_score: Array | None = None  # float64 [class, row], finite
+    query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows
+    position: Array | None = None  # int32: where each row was shown, numbered from 0 without gaps

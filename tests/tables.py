@@ -1,0 +1,113 @@
+"""Seeded random training problems."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import gpu_gbm as lgb
+
+
+@dataclass
+class Problem:
+    x: np.ndarray
+    y: np.ndarray
+    params: dict = field(default_factory=dict)
+    weight: np.ndarray | None = None
+    categorical: list = field(default_factory=list)
+
+    def dataset(self, library=lgb):
+        return library.Dataset(
+            self.x, self.y, weight=self.weight, categorical_feature=self.categorical
+        )
+
+    def train(self, device="cpu", rounds=3, **params):
+        params = {"verbose": -1, "device_type": device} | self.params | params
+        return lgb.train(params, self.dataset(), rounds)
+
+    def file(self, device="cpu", rounds=3, **params):
+        return self.train(device, rounds, **params).model_to_string()
+
+    def train_lightgbm(self, lightgbm, rounds=3, **params):
+        params = {"verbose": -1, "num_threads": 1, "force_col_wise": True} | self.params | params
+        return lightgbm.train(params, self.dataset(lightgbm), rounds)
+
+
+def smooth(rows=600, columns=4, seed=0, **params):
+    """A regression on normal columns."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    y = np.sin(2 * x[:, 0]) + x[:, 1 % columns] * x[:, -1] + 0.3 * rng.normal(size=rows)
+    return Problem(x, y, params)
+
+
+def _column(rng, rows):
+    """Values, their effect on the label, and whether they are categories."""
+    kind = rng.choice(["normal", "few", "mostly zero", "categories", "constant"], p=_KINDS)
+    if kind == "categories":
+        levels = rng.choice([2, 3, 9, 70, 400])
+        values = np.floor(levels * rng.random(rows) ** 2)
+        effect = rng.normal(size=levels)[values.astype(int)]
+    else:
+        values = {
+            "normal": rng.normal(size=rows),
+            "few": rng.integers(-2, rng.integers(0, 12), rows).astype(float),
+            "mostly zero": rng.normal(size=rows) * (rng.random(rows) < 0.1),
+            "constant": np.full(rows, 3.0),
+        }[kind]
+        effect = np.sin(2 * values)
+    if rng.random() < 0.3:
+        missing = rng.random(rows) < rng.choice([0.02, 0.4])
+        values[missing], effect[missing] = np.nan, rng.normal()
+    return values, effect * rng.normal(), kind == "categories"
+
+
+_KINDS = [0.35, 0.2, 0.15, 0.25, 0.05]
+_CHOICES = {
+    "num_leaves": [2, 5, 12, 24],
+    "max_depth": [2, 4],
+    "min_data_in_leaf": [0, 1, 5, 40],
+    "min_sum_hessian_in_leaf": [0, 3.0],
+    "min_gain_to_split": [0.5],
+    "lambda_l1": [0.7],
+    "lambda_l2": [2.5],
+    "max_delta_step": [0.4],
+    "learning_rate": [0.5, 1.0],
+    "max_bin": [2, 15, 256, 700],
+    "min_data_in_bin": [1],
+    "use_missing": [False],
+    "zero_as_missing": [True],
+    "max_cat_to_onehot": [1, 12],
+    "max_cat_threshold": [1, 3, 100],
+    "cat_smooth": [0, 1.5],
+    "cat_l2": [0],
+    "min_data_per_group": [1, 10],
+    "boost_from_average": [False],
+    "histogram_pool_size": [1e-6, 0.2],
+}
+
+
+def random_problem(seed):
+    """Any shape, kind of column, objective and set of parameters."""
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.choice([30, 400, 1500, 5000]), rng.choice([1, 3, 7, 20, 40])
+    values, effects, is_categorical = zip(
+        *(_column(rng, rows) for _ in range(columns)), strict=True
+    )
+    y = sum(effects) + effects[0] * effects[-1] + 0.3 * rng.normal(size=rows)
+    params = {"num_leaves": 8} | {
+        name: choices[rng.integers(len(choices))]
+        for name, choices in _CHOICES.items()
+        if rng.random() < 0.35
+    }
+    params["objective"] = str(rng.choice(["regression", "regression", "binary", "multiclass"]))
+    if params["objective"] == "binary":
+        y = y > np.quantile(y, rng.choice([0.5, 0.95]))
+    elif params["objective"] == "multiclass":
+        y, params["num_class"] = np.digitize(y, np.quantile(y, [0.5, 0.9])), 3
+    elif rng.random() < 0.3:
+        y[rng.integers(rows)] *= 1e9
+
+    uniform = rng.random(rows)
+    weights = [None, None, 0.1 + uniform, 1.0 * (uniform < 0.7), 10 ** (12 * uniform - 6)]
+    categorical = np.flatnonzero(is_categorical).tolist()
+    return Problem(np.column_stack(values), y, params, weights[rng.integers(5)], categorical)

@@ -1,0 +1,93 @@
+"""What a tree may cost in launches, waits, copies and memory. A slow design fails here."""
+
+import numpy as np
+import pytest
+
+import gpu_gbm as lgb
+from gpu_gbm.errors import DeviceError
+from tests.tables import smooth
+
+ITERATIONS = 4
+
+
+def steady_state(emulator, problem, validation=False):
+    """The counters of some iterations, after the first have compiled and captured."""
+    params = {"device_type": "cuda", "verbose": -1} | problem.params
+    booster = lgb.Booster(params, problem.dataset())
+    if validation:
+        booster.add_valid(problem.dataset(), "validation")
+    booster.update()
+    booster.eval_valid()
+    with emulator.counting() as counted:
+        for _ in range(ITERATIONS):
+            booster.update()
+            booster.eval_valid()
+    return counted
+
+
+@pytest.mark.parametrize(("leaves", "rounds"), [(31, 12), (255, 24)])
+def test_a_tree_takes_few_rounds_and_one_wait(emulator, leaves, rounds):
+    problem = smooth(rows=4000, num_leaves=leaves, min_data_in_leaf=3, max_bin=15)
+    counted = steady_state(emulator, problem)
+    assert counted.kernel_launches + counted.array_operations <= 3 * ITERATIONS
+    assert counted.graph_launches <= rounds / 4 * ITERATIONS
+    assert counted.graph_kernels <= (4 + 4 * rounds) * ITERATIONS
+    assert counted.host_waits <= ITERATIONS + 1
+    assert counted.bytes_to_device == 0
+    assert counted.bytes_to_host <= counted.host_waits * (100 + 80 * leaves)
+
+
+def test_classes_share_their_launches(emulator):
+    problem = smooth(objective="multiclass", num_class=7, num_leaves=4, max_bin=15)
+    problem.y = np.digitize(problem.y, np.linspace(-1, 1, 6))
+    counted = steady_state(emulator, problem)
+    assert counted.kernel_launches + counted.array_operations <= 5 * ITERATIONS
+    assert counted.host_waits == ITERATIONS
+
+
+@pytest.mark.parametrize(("metric", "waits"), [("binary_logloss", 1), ("auc", 3)])
+def test_validation_stays_on_the_device(emulator, metric, waits):
+    problem = smooth(rows=3000, objective="binary", metric=metric, num_leaves=4)
+    problem.y = problem.y > 0
+    counted = steady_state(emulator, problem, validation=True)
+    assert counted.host_waits <= (1 + waits) * ITERATIONS
+    assert counted.bytes_to_device + counted.bytes_to_host <= 500 * ITERATIONS
+
+
+def peak_bytes(emulator, problem, **params):
+    data = problem.dataset()
+    data.params = {"device_type": "cuda", "verbose": -1}
+    data.construct()
+    with emulator.counting() as counted:
+        lgb.Booster(problem.params | params, data)
+    return counted.peak_bytes
+
+
+def test_the_pool_keeps_to_its_size(emulator):
+    problem = smooth(rows=2000, columns=300, num_leaves=63)
+    least, bounded, free = (
+        peak_bytes(emulator, problem, histogram_pool_size=size) for size in (1e-6, 8, -1)
+    )
+    assert least < bounded <= least + 8 * 2**20 < free
+
+
+def test_the_pool_shrinks_to_the_card(emulator):
+    problem = smooth(rows=1200, columns=300, num_leaves=4)
+    emulator.cap_memory(24 * 2**20)
+    assert problem.file("cuda", rounds=1) == problem.file("cpu", rounds=1)
+
+
+def test_a_fit_that_cannot_have_its_memory_says_how_much(emulator):
+    problem = smooth(rows=100_000, num_leaves=50_000, min_data_in_leaf=1)
+    emulator.cap_memory(32 * 2**20)
+    with pytest.raises(DeviceError, match=r"needs [\d,]+ bytes"):
+        problem.train("cuda")
+    assert smooth(num_leaves=3).train("cuda", rounds=1).num_trees() == 1
+
+
+def test_a_finished_fit_holds_no_device_memory(emulator):
+    problem = smooth(num_leaves=3)
+    problem.train("cuda", rounds=1)
+    before = emulator.live_bytes
+    model = problem.train("cuda", rounds=1)
+    assert (model.num_trees(), emulator.live_bytes) == (1, before)

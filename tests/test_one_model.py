@@ -1,0 +1,70 @@
+"""The same data and parameters give the same model file, however and wherever it is trained."""
+
+import numpy as np
+import pytest
+
+from gpu_gbm.backend import rounds
+from tests.tables import Problem, random_problem, smooth
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_devices_agree(cuda, seed):
+    problem = random_problem(seed)
+    assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("card", ["cuda:1", "cuda:2"], ids=["64 KB", "99 KB"])
+def test_cards_with_less_shared_memory_agree(emulator, card, seed):
+    problem = random_problem(seed)
+    assert problem.file(card, rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("seed", range(200, 230))
+def test_runs_and_pool_sizes_agree(seed):
+    problem = random_problem(seed)
+    files = {problem.file(rounds=5, histogram_pool_size=size) for size in (-1, -1, 1e-6, 0.3)}
+    assert len(files) == 1
+
+
+@pytest.mark.parametrize("objective", ["regression", "binary", "multiclass"])
+def test_thread_counts_agree(objective):
+    problem = smooth(rows=250_000, columns=6, objective=objective, num_leaves=63)
+    problem.x[:, 3] = np.floor(np.abs(problem.x[:, 0]) * 200)
+    problem.categorical = [3]
+    if objective != "regression":
+        problem.y = np.digitize(problem.y, [0] if objective == "binary" else [0, 1])
+        problem.params["num_class"] = 1 if objective == "binary" else 3
+    assert len({problem.file(num_threads=threads) for threads in (1, 2, 7)}) == 1
+
+
+def test_guessing_does_not_change_the_tree(device, monkeypatch):
+    problem = smooth(rows=2000, num_leaves=20)
+    in_rounds = problem.file(device, rounds=2)
+    monkeypatch.setattr(rounds, "MAX_TASKS", 1)
+    assert problem.file("cpu", rounds=2) == in_rounds
+
+
+def test_devices_agree_on_nodes_of_many_chunks(cuda):
+    problem = smooth(rows=70_000, columns=3, num_leaves=6, objective="binary")
+    problem.y = problem.y > 0
+    assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("levels", [257, 1025, 20_000])
+def test_devices_agree_on_columns_too_large_for_shared_memory(cuda, levels):
+    rng = np.random.default_rng(levels)
+    level = np.tile(np.arange(levels), 4)
+    y = rng.normal(size=levels)[level]
+    params = {"num_leaves": 4, "cat_smooth": 1, "min_data_per_group": 4, "max_cat_threshold": 70}
+    problem = Problem(np.column_stack([level, rng.normal(size=len(y))]), y, params, None, [0])
+    assert problem.file("cuda", rounds=1) == problem.file("cpu", rounds=1)
+
+
+def test_devices_agree_on_thousands_of_leaves(cuda):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 12, (9000, 4))
+    problem = Problem(x, rng.normal(size=len(x)), {"num_leaves": 4500, "min_data_in_leaf": 1})
+    on_cpu = problem.file("cpu", rounds=1)
+    assert "num_leaves=4500" in on_cpu
+    assert problem.file("cuda", rounds=1) == on_cpu
