@@ -20,6 +20,7 @@ class Objective:
 
     name: ClassVar[str]
     constant_hessian: ClassVar[bool] = False
+    renews_leaves: ClassVar[bool] = False  # a grown tree's outputs are replaced by quantiles
 
     @property
     def classes(self) -> int:
@@ -27,7 +28,7 @@ class Objective:
         return 1
 
     @property
-    def header(self) -> str:
+    def header(self) -> str | None:
         """The model file's objective line: what turning scores into outputs depends on."""
         settings = (f"{field.name}:{getattr(self, field.name)!r}" for field in fields(self))
         return " ".join([self.name, *(setting.removesuffix(".0") for setting in settings)])
@@ -168,8 +169,30 @@ class Softmax(Objective):
         return in_range & equal(label, to_int(where(in_range, label, 0)))
 
 
+@dataclass(frozen=True)
+class Custom(Objective):
+    """The user supplies the derivatives, and scores are outputs as they are."""
+
+    name = "custom"
+    num_class: int
+
+    @property
+    def classes(self) -> int:
+        return self.num_class
+
+    @property
+    def header(self) -> None:
+        return None
+
+    def base_scores(self, targets: Targets) -> tuple[float, ...]:
+        return (0.0,) * self.num_class
+
+    def differentiate(self, targets: Targets, scores: Array, out: tuple[Array, ...]) -> None:
+        raise InputError("Objective custom needs a function: pass it as objective, or as fobj.")
+
+
 _OBJECTIVES: dict[str, type[Objective]] = {
-    kind.name: kind for kind in (SquaredError, Binary, Softmax)
+    kind.name: kind for kind in (SquaredError, Binary, Softmax, Custom)
 }
 
 

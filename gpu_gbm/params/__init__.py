@@ -53,9 +53,10 @@ class Params(
         return params
 
     def _check_classes(self) -> None:
-        multiclass = self.objective in choices.MULTICLASS_OBJECTIVES
-        if multiclass != (self.num_class > 1):
-            needed = "of 2 or more" if multiclass else "of 1"
+        multiclass = self.num_class > 1
+        suits = multiclass == (self.objective in choices.MULTICLASS_OBJECTIVES)
+        if not suits and self.objective != "custom":
+            needed = "of 1" if multiclass else "of 2 or more"
             raise InputError(
                 f"Objective {self.objective} needs a num_class {needed}, not {self.num_class}."
             )

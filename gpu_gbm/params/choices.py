@@ -46,8 +46,13 @@ _OBJECTIVE_AND_METRIC = [
 ]
 
 OBJECTIVES = Choices(
-    [f"regression regression_l2 l2 mean_squared_error mse {_RMSE}", "binary", "multiclass softmax"],
-    unbuilt=[_L1, *_OBJECTIVE_AND_METRIC, _OVA, "lambdarank", _XENDCG, "custom none null na"],
+    [
+        f"regression regression_l2 l2 mean_squared_error mse {_RMSE}",
+        "binary",
+        "multiclass softmax",
+        "custom none null na",
+    ],
+    unbuilt=[_L1, *_OBJECTIVE_AND_METRIC, _OVA, "lambdarank", _XENDCG],
 )
 
 NO_METRIC = "none"
