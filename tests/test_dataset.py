@@ -6,7 +6,6 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_matrix
@@ -91,7 +90,6 @@ def test_input_is_not_copied():
     ("arguments", "message"),
     [
         ({"data": "train.csv"}, "files are not supported"),
-        ({"data": scipy.sparse.csr_array(DATA)}, "Sparse"),
         ({"data": {"a": [1]}}, "not dict"),
         ({"data": LABEL}, r"2 dimensions.*\(120,\)"),
         ({"data": DATA[:0]}, "empty"),
@@ -113,9 +111,14 @@ def test_input_is_not_copied():
         ({"categorical_feature": [True]}, "numbers or names"),
         ({"categorical_feature": 1}, "'auto' or a list"),
         ({"reference": DATA}, "must be a Dataset"),
-        ({"group": [120]}, "group is not supported"),
-        ({"init_score": LABEL}, "init_score is not supported"),
-        ({"position": LABEL}, "position is not supported"),
+        ({"group": [100, 19]}, "add up to 119.*120 rows"),
+        ({"group": [121, -1]}, "group of query 1 is -1"),
+        ({"group": [60.5, 59.5]}, "query 0 is 60.5"),
+        ({"init_score": LABEL[1:]}, "119 values.*120 rows"),
+        ({"init_score": DATA}, "3 values per row, but num_class is 1"),
+        ({"init_score": np.where(DATA[0, 2] == DATA, np.nan, 0)}, "init_score of row 0 is nan"),
+        ({"position": [0, 1]}, "2 values.*120 rows"),
+        ({"position": np.full(120, np.nan)}, "position of row 0 is nan"),
     ],
 )
 def test_bad_input_names_its_cause(cpu, arguments, message):

@@ -13,10 +13,11 @@ from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.bins import Recipe, find_bins
 from gpu_gbm.data.columns import categorical_mask, checked_names, default_names
 from gpu_gbm.data.encoding import encode
-from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host
+from gpu_gbm.data.fields import Fields
+from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host, take_rows
 from gpu_gbm.data.sample import sample_rows
 from gpu_gbm.data.table import Bins, Table
-from gpu_gbm.data.vectors import Vector
+from gpu_gbm.data.vectors import whole_numbers
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params
@@ -32,13 +33,17 @@ class _Binned:
     recipe: Recipe | None  # None if the bins are another Dataset's
 
 
-class Dataset:
+class Dataset(Fields):
     """Rows to train or validate on.
 
     `data` is a NumPy, CuPy or DLPack array, a list of rows, or a pandas frame of numbers. It is not
     copied, and it is binned again whenever training asks for other bins. Only an explicit
     `free_raw_data=True` lets go of it after the first binning.
     """
+
+    data: Any
+    device_index: int | None  # the GPU that holds the input, if any
+    _matrix: Matrix | None
 
     def __init__(
         self,
@@ -54,25 +59,31 @@ class Dataset:
         free_raw_data: bool | None = None,
         position: Any = None,
     ) -> None:
-        for name, value in {"group": group, "init_score": init_score, "position": position}.items():
-            if value is not None:
-                raise InputError(f"Dataset's {name} is not supported yet.")
         matrix = as_matrix(data)
         if 0 in matrix.values.shape:
             raise InputError(f"The data is empty: its shape is {matrix.values.shape}.")
 
-        self.data = data
+        self._start(matrix.values.shape, params, free_raw_data)
+        self.data, self._matrix, self.device_index = data, matrix, matrix.device_index
+        self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
+        self.set_categorical_feature(categorical_feature).set_reference(reference)
+        self.set_label(label).set_weight(weight).set_group(group)
+        self.set_init_score(init_score).set_position(position)
+
+    def _start(
+        self, shape: tuple[int, int], params: Mapping[str, Any] | None, free_raw_data: bool | None
+    ) -> None:
+        super().__init__(shape[0])
+        self.data = None
         self.params = dict(params or {})
         self.free_raw_data = free_raw_data
-        self.device_index = matrix.device_index  # the GPU that holds the input, if any
+        self.device_index = None
         self.reference: Dataset | None = None
-        self._matrix: Matrix | None = matrix
-        self._rows, self._columns = map(int, matrix.values.shape)
+        self.used_indices: HostArray | None = None  # of a subset: its rows in `reference`
+        self._columns = shape[1]
+        self._matrix = None
         self._names: tuple[str, ...] | None = None
         self._binned: _Binned | None = None
-        self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
-        self.set_categorical_feature(categorical_feature)
-        self.set_reference(reference).set_label(label).set_weight(weight)
 
     def construct(self) -> Self:
         """Bin now, and not when training starts."""
@@ -80,9 +91,28 @@ class Dataset:
             params = Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
             backend = devices.select(params, self.device_index).backend
             with backend.active():
-                self._load(self._label, backend)
+                for vector in filter(None, (self._label, self._weight, self._init_score)):
+                    vector.load(backend)
                 self._bin(backend, params)
         return self
+
+    def subset(self, used_indices: Any, params: Mapping[str, Any] | None = None) -> "Dataset":
+        """Some rows, in ascending order. They share this Dataset's bins and copy its codes."""
+        if as_numbers(used_indices, "used_indices")[0].dtype == bool:
+            raise InputError("The used_indices must be row numbers, not a mask.")
+        rows = np.sort(whole_numbers(used_indices, "used_indices", "place"))
+        if not len(rows):
+            raise InputError("The used_indices are empty.")
+        if rows[-1] >= self._rows:
+            raise InputError(
+                f"The used_indices have {rows[-1]}, but the rows are 0 to {self._rows - 1}."
+            )
+        part = Dataset.__new__(Dataset)
+        part._start((len(rows), self._columns), self.params if params is None else params, None)
+        part.reference, part.used_indices, part.device_index = self, rows, self.device_index
+        part.set_feature_name(self._names).set_categorical_feature(self.categorical_feature)
+        part._take_fields(self, rows)
+        return part
 
     def create_valid(
         self,
@@ -105,28 +135,33 @@ class Dataset:
         return self._columns
 
     def get_data(self) -> Any:
-        """The data as it was given."""
-        self._raw("get_data")
+        """The data as it was given; of a subset, those rows of it."""
+        if self.reference and self.used_indices is not None:
+            whole = self.reference.get_data()
+            if hasattr(whole, "iloc"):
+                return whole.iloc[self.used_indices]
+            if hasattr(whole, "tocsr"):
+                return whole.tocsr()[self.used_indices]
+            return self.raw_matrix("get_data").values
+        self.raw_matrix("get_data")
         return self.data
+
+    def raw_matrix(self, purpose: str) -> Matrix:
+        """The values before binning, for `purpose`, which an error names. A subset's are a copy."""
+        if self.reference and self.used_indices is not None:
+            whole = self.reference.raw_matrix(purpose)
+            values = take_rows(whole.values, whole.device_index, self.used_indices)
+            return replace(whole, values=values)
+        if self._matrix is None:
+            raise InputError(f"{purpose} needs the raw data, which free_raw_data=True let go of.")
+        return replace(self._matrix, names=list(self._names) if self._names else None)
 
     def get_params(self) -> dict[str, Any]:
         return dict(self.params)
 
-    def get_label(self) -> HostArray | None:
-        return self._label.for_user() if self._label else None
-
-    def set_label(self, label: Any) -> Self:
-        self._label = None if label is None else Vector(label, "label")
-        return self
-
-    def get_weight(self) -> HostArray | None:
-        return self._weight.for_user() if self._weight else None
-
-    def set_weight(self, weight: Any) -> Self:
-        self._weight = None if weight is None else Vector(weight, "weight")
-        return self
-
-    label, weight = property(get_label, set_label), property(get_weight, set_weight)
+    def get_ref_chain(self, ref_limit: int = 100) -> set["Dataset"]:
+        """This Dataset, its reference, that one's reference, and so on."""
+        return set(self._lineage()[:ref_limit])
 
     @property
     def named(self) -> bool:
@@ -154,19 +189,21 @@ class Dataset:
             raise InputError(f"The reference must be a Dataset, not {type(reference).__name__}.")
         if reference is not None and self in reference._lineage():
             raise InputError("A Dataset cannot be its own reference.")
-        self.reference = reference
+        if self.used_indices is None:  # a subset stays tied to the Dataset that has its rows
+            self.reference = reference
         return self
 
     def table(self, backend: Backend, params: Params) -> Table:
         """What training needs, from the cache where it can be. Call it with `backend` active."""
-        label = self._required_label(backend)
-        return self._assemble(backend, self._bin(backend, params), label, self._feature_names())
+        fields = self._load_fields(backend, params.num_class)
+        binned = self._bin(backend, params)
+        return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
 
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
         """The same, with the bins and the column order of `reference_table`."""
-        label, names = self._required_label(backend), reference_table.names
+        fields, names = self._load_fields(backend, params.num_class), reference_table.names
         binned = self._bin_like(backend, reference_table.bins, names)
-        return self._assemble(backend, binned, label, names)
+        return Table(binned.data, binned.bins, names=names, **fields)
 
     def __getstate__(self) -> dict[str, Any]:
         """Everything moves to the host, so that a pickle loads without a GPU."""
@@ -180,33 +217,19 @@ class Dataset:
         return state
 
     def _lineage(self) -> list["Dataset"]:
-        """This Dataset, its reference, that one's reference, and so on."""
         return [self, *(self.reference._lineage() if self.reference else [])]
 
     def _feature_names(self) -> tuple[str, ...] | None:
         """A reference's names come first, because its columns decide the features' order."""
         return (self.reference._feature_names() if self.reference else None) or self._names
 
-    def _load(self, vector: Vector | None, backend: Backend) -> Array:
-        return vector.load(backend, self._rows) if vector else None
-
-    def _required_label(self, backend: Backend) -> Array:
-        if self._label is None:
-            raise InputError("The Dataset has no label. Pass label=, or call set_label.")
-        return self._label.load(backend, self._rows)
-
-    def _assemble(
-        self, backend: Backend, binned: _Binned, label: Array, names: tuple[str, ...] | None
-    ) -> Table:
-        return Table(binned.data, binned.bins, label, self._load(self._weight, backend), names)
-
     def _bin(self, backend: Backend, params: Params) -> _Binned:
-        weight = self._load(self._weight, backend)
         if self.reference:
             bins = self.reference._bin(backend, params).bins
             return self._bin_like(backend, bins, self.reference._feature_names())
 
         size, seed = params.bin_construct_sample_cnt, params.data_random_seed
+        weight = self._weight.load(backend) if self._weight else None
         weight = weight if self._weight and self._weight.has_zeros else None
         rows = sample_rows(backend, self._rows, size, seed, weight)
         recipe = Recipe.of(params, rows, self._categorical(params))
@@ -224,7 +247,18 @@ class Dataset:
         if (old := self._binned) and old.bins is bins and np.array_equal(old.sources, sources):
             return self._keep(_moved(old, backend.to_device))
         del old  # so that the new codes can have its memory
-        data = encode(backend.binning, self._values(backend), bins, sources)
+        whole = self.reference._binned if self.reference else None
+        if (
+            self.used_indices is not None
+            and whole
+            and whole.bins is bins
+            and np.array_equal(whole.sources, sources)
+        ):
+            data, rows = _moved(whole, backend.to_device).data, backend.to_device(self.used_indices)
+            wide = backend.xp.take(data.wide, rows, axis=1)
+            data = replace(data, narrow=data.narrow[rows], wide=wide)
+        else:
+            data = encode(backend.binning, self._values(backend), bins, sources)
         return self._keep(_Binned(data, bins, sources, None))
 
     def _keep(self, binned: _Binned) -> _Binned:
@@ -245,14 +279,9 @@ class Dataset:
             )
         return own
 
-    def _raw(self, purpose: str) -> Matrix:
-        if self._matrix is None:
-            raise InputError(f"{purpose} needs the raw data, which free_raw_data=True let go of.")
-        return self._matrix
-
     def _values(self, backend: Backend) -> Array:
         """The raw values, on the host or on `backend`. Forgets the codes made from them."""
-        matrix = self._raw("Binning again, for other parameters, weights or columns,")
+        matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
         self._binned = None
         return matrix.values if matrix.device_index is None else backend.to_device(matrix.values)
 
@@ -261,7 +290,7 @@ def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _to_host(codes: Array) -> HostArray:
+def _to_host(codes: Array) -> Array:
     return on_host(*as_numbers(codes, "codes"))
 
 

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,8 @@ from gpu_gbm import devices
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import real_type
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.sparse import SparseMatrix, moved
+from gpu_gbm.data.sparse_input import read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
 
@@ -22,29 +26,26 @@ _DLPACK_ON_GPU = (2, 13)  # CUDA memory, and CUDA managed memory
 class Matrix:
     """A user's table of numbers."""
 
-    values: Array  # [row, column]; a NumPy or CuPy array of any real type and strides
+    values: Array  # [row, column]: NumPy or CuPy, of any real type and strides, or a SparseMatrix
     names: list[str] | None
     device_index: int | None  # the GPU that holds it
 
 
 def as_matrix(data: Any) -> Matrix:
-    """Accept NumPy, CuPy and DLPack arrays, lists of rows, and pandas frames of numbers."""
+    """Accept NumPy, CuPy and DLPack arrays, sparse matrices, lists of rows and pandas frames."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in _NUMERIC:
         return Matrix(data, None, None)
     if isinstance(data, str | os.PathLike):
         raise InputError(f"Data files are not supported yet. Load {data} and pass the array.")
     if hasattr(data, "tocsr"):
-        raise InputError("Sparse matrices are not supported yet. Pass a dense array.")
+        return _from_sparse(data)
     if not (isinstance(data, list | tuple) or hasattr(data, "__dlpack__") or _is_pandas(data)):
         raise InputError(
-            "The data must be a NumPy, CuPy or DLPack array, a list of rows or a pandas frame, "
-            f"not {type(data).__name__}."
+            "The data must be a NumPy, CuPy or DLPack array, a sparse matrix, a list of rows or a "
+            f"pandas frame, not {type(data).__name__}."
         )
     values, device_index = as_numbers(data, "data")
-    if values.ndim != 2:
-        raise InputError(
-            f"The data must have 2 dimensions, rows and columns, but its shape is {values.shape}."
-        )
+    _check_shape(values.shape)
     # As in scikit-learn, a frame whose columns are merely numbered has no names.
     named = _is_pandas(data) and any(isinstance(name, str) for name in data.columns)
     return Matrix(values, [str(name) for name in data.columns] if named else None, device_index)
@@ -64,9 +65,7 @@ def as_numbers(data: Any, what: str) -> tuple[Array, int | None]:
             values = gpu.to_device(data)
     else:
         values = np.from_dlpack(data)
-    if values.dtype.kind not in _NUMERIC:
-        held = "text" if values.dtype.kind in "SUT" else values.dtype
-        raise InputError(f"The {what} must hold real numbers, not {held}.")
+    _check_type(values.dtype, what)
     return values, device_index
 
 
@@ -75,12 +74,52 @@ def holder(device_index: int) -> Backend:
     return devices.select(Params(device_type="cuda"), device_index).backend
 
 
-def on_host(values: Array, device_index: int | None) -> HostArray:
-    """What `as_numbers` returned, as a NumPy array."""
+@contextmanager
+def array_module(device_index: int | None) -> Iterator[Any]:
+    """NumPy for input on the host; otherwise CuPy, with the input's GPU made current."""
     if device_index is None:
-        return np.asarray(values)
+        yield np
+    else:
+        with (gpu := holder(device_index)).active():
+            yield gpu.xp
+
+
+def on_host(values: Array, device_index: int | None) -> Array:
+    """What `as_numbers` or `as_matrix` returned, in NumPy arrays."""
+    if device_index is None:
+        return moved(values, np.asarray)
     with (gpu := holder(device_index)).active():
-        return gpu.to_host(values)
+        return moved(values, gpu.to_host)
+
+
+def take_rows(values: Array, device_index: int | None, rows: HostArray) -> Array:
+    """A copy of the ascending `rows` of an array or a SparseMatrix, where the original is."""
+    with array_module(device_index) as xp:
+        if isinstance(values, SparseMatrix):
+            return sparse_rows(xp, values, xp.asarray(rows))
+        return values[xp.asarray(rows)]
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"The data must have 2 dimensions, rows and columns, but its shape is {shape}."
+        )
+
+
+def _check_type(dtype: np.dtype[Any], what: str) -> None:
+    if dtype.kind not in _NUMERIC:
+        held = "text" if dtype.kind in "SUT" else dtype
+        raise InputError(f"The {what} must hold real numbers, not {held}.")
+
+
+def _from_sparse(data: Any) -> Matrix:
+    _check_shape(data.shape)
+    _check_type(data.dtype, "data")
+    stored = getattr(data, "data", None)  # SciPy's DOK has none
+    device_index = as_numbers(stored, "data")[1] if hasattr(stored, "get") else None
+    with array_module(device_index) as xp:
+        return Matrix(read_sparse(xp, data), None, device_index)
 
 
 def _from_host(data: Any, what: str) -> HostArray:

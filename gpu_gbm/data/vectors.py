@@ -1,7 +1,6 @@
-"""Labels and weights: checked, then copied to the device as float64."""
+"""Labels, weights and initial scores: checked, then copied to the device as float64."""
 
 import math
-from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -9,35 +8,53 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.data.inputs import as_numbers, holder, on_host
+from gpu_gbm.data.inputs import array_module, as_numbers, on_host, take_rows
 from gpu_gbm.errors import InputError
 
 
 class Vector:
-    """One number per row. It refers to the user's array until `load` takes a copy."""
+    """One number per row, or for initial scores one per row and class.
 
-    def __init__(self, data: Any, what: Literal["label", "weight"]) -> None:
+    It refers to the user's array until `load` takes a copy.
+    """
+
+    def __init__(
+        self, data: Any, what: Literal["label", "weight", "init_score"], rows: int
+    ) -> None:
         values, self._device_index = as_numbers(data, what)
+        by_class = what == "init_score"
+        if by_class and values.ndim == 1 and len(values) > rows and len(values) % rows == 0:
+            with array_module(self._device_index):
+                values = values.reshape(-1, rows).T  # one class after another, as in LightGBM
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
-        if values.ndim != 1:
-            raise InputError(f"The {what} must be one number per row, not of shape {values.shape}.")
-        self._values, self._what = values, what
+        if values.ndim != 1 and not (by_class and values.ndim == 2 and values.size):
+            unit = "row and class" if by_class else "row"
+            raise InputError(
+                f"The {what} must be one number per {unit}, not of shape {values.shape}."
+            )
+        self._values, self._what, self._rows = values, what, rows
         self._loaded = False
         self._users_copy: HostArray | None = None
         self.has_zeros = False  # of weights, once loaded
 
-    def load(self, backend: Backend, rows: int) -> Array:
-        """The checked values, in the back end's memory and shared with no user."""
+    def load(self, backend: Backend) -> Array:
+        """The checked values, column-major, in the back end's memory and shared with no user."""
         if not self._loaded:
-            self._check(rows)
+            self._check()
         values = self._values
         if self._device_index is None:
             values = values.astype(readable_type(values.dtype), copy=False)
         # Widening on the device keeps the upload small.
-        self._values = backend.to_device(values).astype(np.float64, copy=not self._loaded)
+        self._values = backend.to_device(values).astype(np.float64, "F", copy=not self._loaded)
         self._device_index, self._loaded = as_numbers(self._values, self._what)[1], True
         return self._values
+
+    def take(self, rows: HostArray) -> Array:
+        """The values of `rows`, on the device that holds them."""
+        if not self._loaded:
+            self._check()
+        return take_rows(self._values, self._device_index, rows)
 
     def for_user(self) -> HostArray:
         """A float64 copy on the host, made once, because callbacks ask in every iteration."""
@@ -49,21 +66,44 @@ class Vector:
         return vars(self) | {"_values": self._on_host(), "_device_index": None, "_users_copy": None}
 
     def _on_host(self) -> HostArray:
-        return on_host(self._values, self._device_index)
+        return np.asarray(on_host(self._values, self._device_index))
 
-    def _check(self, rows: int) -> None:
-        if len(self._values) != rows:
-            raise InputError(
-                f"The {self._what} has {len(self._values)} values, but the data has {rows} rows."
-            )
+    def _check(self) -> None:
+        check_length(self._values, self._what, self._rows)
         weights = self._what == "weight"
-        with nullcontext() if self._device_index is None else holder(self._device_index).active():
+        with array_module(self._device_index):
             lowest, highest = float(self._values.min()), float(self._values.max())  # NaN spreads
         if not (math.isfinite(lowest) and math.isfinite(highest)) or (weights and lowest < 0):
             values = self._on_host()
-            row = int(np.argmax(~np.isfinite(values) | (weights & (values < 0))))
             rule = "finite and not negative" if weights else "finite"
-            raise InputError(f"The {self._what} of row {row} is {values[row]}; it must be {rule}.")
+            refuse_first(~np.isfinite(values) | (weights & (values < 0)), values, self._what, rule)
         if weights and highest == 0:
             raise InputError("Every weight is zero, which leaves no rows to use.")
         self.has_zeros = weights and lowest == 0
+
+
+def whole_numbers(data: Any, what: str, unit: str = "row") -> HostArray:
+    """A list of integers that are not negative, as a new int64 array on the host."""
+    values = np.asarray(on_host(*as_numbers(data, what)))
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"The {what} must be one number per {unit}, not of shape {values.shape}.")
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    refuse_first((whole != values) | (whole < 0), values, what, "an integer of 0 or more", unit)
+    return whole
+
+
+def check_length(values: Array, what: str, rows: int) -> None:
+    if len(values) != rows:
+        raise InputError(f"The {what} has {len(values)} values, but the data has {rows} rows.")
+
+
+def refuse_first(
+    bad: HostArray, values: HostArray, what: str, rule: str, unit: str = "row"
+) -> None:
+    """Name the first of `values` that is `bad`, if any is."""
+    if bad.any():
+        place = np.unravel_index(np.argmax(bad), bad.shape)
+        raise InputError(f"The {what} of {unit} {place[0]} is {values[place]}; it must be {rule}.")

@@ -1,0 +1,86 @@
+"""Sparse matrices are read into one canonical form, or refused."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from gpu_gbm.data.inputs import as_matrix, on_host, take_rows
+from gpu_gbm.errors import InputError
+from tests.sparse_forms import SPARSE_FORMS, on_gpu
+
+DENSE = np.random.default_rng(0).choice([0, 0, 0, 0, 1, -2.5, np.nan], (40, 7))
+DENSE[[0, 20, 39]] = DENSE[:, 3] = 0
+
+
+@pytest.fixture
+def place(device):
+    return on_gpu if device == "cuda" else lambda matrix: matrix
+
+
+def as_dense(values, device_index):
+    matrix = on_host(values, device_index)
+    assert (matrix.starts.dtype, matrix.indices.dtype) == (np.int64, np.int32)
+    kind = scipy.sparse.csr_array if matrix.by_row else scipy.sparse.csc_array
+    rebuilt = kind((matrix.values, matrix.indices, matrix.starts), matrix.shape)
+    assert rebuilt.has_canonical_format
+    return rebuilt.toarray()
+
+
+@pytest.mark.parametrize("dense", [DENSE, np.zeros((40, 7))])
+@pytest.mark.parametrize("form", SPARSE_FORMS)
+def test_every_form_becomes_canonical(place, form, dense):
+    given = SPARSE_FORMS[form](dense)
+    before = pickle.dumps(given)
+    matrix = as_matrix(place(given))
+    np.testing.assert_array_equal(as_dense(matrix.values, matrix.device_index), dense)
+    assert pickle.dumps(given) == before
+
+    rows = np.array([0, 3, 3, 3, 4, 20, 38])
+    part = take_rows(matrix.values, matrix.device_index, rows)
+    np.testing.assert_array_equal(as_dense(part, matrix.device_index), dense[rows])
+
+
+@pytest.mark.parametrize("form", ["lil", "dok", "bsr", "dia"])
+def test_scipys_other_formats_are_converted(form):
+    given = scipy.sparse.csr_array(DENSE > 0).astype(np.int8).asformat(form)
+    assert np.array_equal(as_dense(as_matrix(given).values, None), DENSE > 0)
+
+
+def test_a_canonical_matrix_is_not_copied():
+    given = scipy.sparse.csr_array(DENSE)
+    matrix = as_matrix(given).values
+    assert np.shares_memory(matrix.values, given.data)
+    assert np.shares_memory(matrix.indices, given.indices)
+
+
+@pytest.mark.parametrize(
+    ("form", "array", "place_in_it", "value", "message"),
+    [
+        ("csr", "indices", 5, 7, "column 7, but its columns are 0 to 6"),
+        ("csc", "indices", 5, -1, "row -1"),
+        ("csr", "indptr", 5, 10**6, "indptr must be 41 numbers"),
+        ("csr", "indptr", -1, 10**6, "indptr must be"),
+        ("csc", "indptr", 0, 1, "indptr must be 8 numbers"),
+        ("coo", "row", 0, 40, "row 40"),
+    ],
+)
+def test_a_corrupt_matrix_is_refused(place, form, array, place_in_it, value, message):
+    given = place(SPARSE_FORMS[form](DENSE))
+    getattr(given, array)[place_in_it] = value
+    with pytest.raises(InputError, match=message):
+        as_matrix(given)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (scipy.sparse.csr_array(DENSE.astype(complex)), "not complex128"),
+        (scipy.sparse.coo_array(DENSE[1]), "2 dimensions"),
+        (scipy.sparse.coo_array((3, 2**31)), r"fewer than 2\*\*31"),
+    ],
+)
+def test_other_sparse_input_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        as_matrix(given)
