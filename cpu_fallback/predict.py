@@ -4,6 +4,7 @@ A walk is a chain of loads that wait for each other, and its turns cannot be gue
 walks, the *lanes*, advance side by side without a branch until the last has reached its leaf.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpu_gbm.backend.prediction import (
     PackedForest,
 )
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.sparse import SparseMatrix
 
 from .encode import locate
 from .jit import helper, kernel
@@ -52,6 +54,22 @@ def _node_table(forest: PackedForest) -> HostArray:
 
 
 @helper
+def _comparable(stored: Any, kind: int) -> Any:
+    value = np.float64(stored)
+    return np.trunc(value) if kind == MATCHED else 0.0 if abs(value) <= ZERO else value
+
+
+@helper
+def _key(value: float, kind: int, cuts: HostArray, found: int) -> int:
+    """`found` is the first of `cuts` that is not below `value`."""
+    if kind == MATCHED:
+        present = value == cuts[found]
+    else:
+        present = (value == value) & ((value != 0) | (kind != RANKED_UNLESS_ZERO))
+    return int((found + 1) * present)
+
+
+@helper
 def _make_keys(
     source: HostArray,
     kind: int,
@@ -66,19 +84,43 @@ def _make_keys(
     """
     rows = len(source)
     for row in range(rows):
-        value = np.float64(source[row])
-        values[row] = np.trunc(value) if kind == MATCHED else 0.0 if abs(value) <= ZERO else value
+        values[row] = _comparable(source[row], kind)
     locate(cuts, values[:rows], found)
     for group in range(-(-rows // LANES)):
         for lane in range(LANES):
             at = u64(min(group * LANES + lane, rows - 1))
-            value = values[at]
-            if kind == MATCHED:
-                present = value == cuts[found[at]]
-            else:
-                present = (value == value) & ((value != 0) | (kind != RANKED_UNLESS_ZERO))
-            key = (found[at] + 1) * present
+            key = _key(values[at], kind, cuts, found[at])
             keys[group, lane], keys[group, LANES + lane] = key, key - 1
+
+
+@helper
+def _set_entry_keys(
+    matrix: tuple[HostArray, HostArray, HostArray],
+    rows: int,
+    lookup: tuple[HostArray, HostArray, HostArray, HostArray],
+    keys: HostArray,
+    values: HostArray,
+    found: HostArray,
+    erase: bool,
+) -> None:
+    """Write the keys of the first `rows` rows' entries, or to `erase` them the keys of zero."""
+    starts, features, stored = matrix
+    first_columns, columns, cuts, zero_keys = lookup
+    for slot in range(-(-rows // LANES) * LANES):
+        row, own = min(slot, rows - 1), keys[slot // LANES, slot % LANES :]
+        for entry in range(starts[row], starts[row + 1]):
+            feature = features[entry]
+            if feature + 1 >= len(first_columns):
+                break
+            for index in range(first_columns[feature], first_columns[feature + 1]):
+                key = int(zero_keys[index])
+                if not erase:
+                    column = columns[index]
+                    own_cuts = cuts[column.first_cut : column.first_cut + column.cuts]
+                    values[0] = _comparable(stored[entry], column.kind)
+                    locate(own_cuts, values[:1], found)
+                    key = _key(values[0], column.kind, own_cuts, found[0])
+                own[index * 2 * LANES], own[(index * 2 + 1) * LANES] = key, key - 1
 
 
 @helper
@@ -173,6 +215,33 @@ def _predict(
         _walk_block(forest, roots, leaf_values, keys, nodes, scores, leaves, first_row, rows)
 
 
+@kernel
+def _predict_sparse(
+    starts: HostArray,
+    features: HostArray,
+    stored: HostArray,
+    begin: int,
+    lookup: tuple[HostArray, HostArray, HostArray, HostArray],
+    roots: HostArray,
+    table: HostArray,
+    words: HostArray,
+    leaf_values: HostArray,
+    keys: HostArray,
+    scratch: HostArray,
+    scores: HostArray,
+    leaves: HostArray,
+) -> None:
+    """The same for CSR arrays. `keys` are those of zero before and after each block."""
+    forest, height = (table, len(leaf_values), words), len(keys) * LANES
+    values, integers = scratch[:BLOCK_ROWS], scratch[BLOCK_ROWS:]
+    found, nodes = integers.view(np.uint32), integers.view(np.int32)
+    for offset in range(0, len(starts) - 1, height):
+        block, rows = (starts[offset:], features, stored), min(height, len(starts) - 1 - offset)
+        _set_entry_keys(block, rows, lookup, keys, values, found, False)
+        _walk_block(forest, roots, leaf_values, keys, nodes, scores, leaves, begin + offset, rows)
+        _set_entry_keys(block, rows, lookup, keys, values, found, True)
+
+
 class ForestPredictor:
     """Implements `Predictor`."""
 
@@ -182,35 +251,61 @@ class ForestPredictor:
         self._group_keys = 2 * LANES * max(1, len(forest.columns))
         self._groups = min(BLOCK_ROWS // LANES, max(4, KEYS_PER_BLOCK // self._group_keys))
 
-    def scores(self, values: HostArray, positions: HostArray, first: int, last: int) -> HostArray:
+    def scores(self, values: Any, positions: HostArray, first: int, last: int) -> HostArray:
         scores = np.zeros((self._forest.classes, len(values)))
         self._run(values, positions, self._forest.roots[first:last], scores, _NO_LEAVES)
         return scores
 
-    def leaves(self, values: HostArray, positions: HostArray, first: int, last: int) -> HostArray:
+    def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> HostArray:
         leaves = np.empty((len(values), last - first), np.int32)
         self._run(values, positions, self._forest.roots[first:last], _NO_SCORES, leaves)
         return leaves
 
     def _run(
-        self, values: HostArray, positions: HostArray, roots: HostArray, *outputs: HostArray
+        self, values: Any, positions: HostArray, roots: HostArray, *outputs: HostArray
     ) -> None:
-        forest, readable = self._forest, readable_type(values.dtype)
-        rows, row_cost = len(values), len(roots) + values.shape[1]
+        forest, rows, sparse = self._forest, len(values), isinstance(values, SparseMatrix)
+        row_cost = len(roots) + (
+            1 + len(values.values) // (1 + rows) if sparse else values.shape[1]
+        )
         key_shape = min(self._groups, 1 + rows // LANES), self._group_keys
         height = BLOCK_ROWS * (1 + CHUNK // (BLOCK_ROWS * row_cost))
+        trees = roots, self._table, forest.category_words, forest.leaf_values
 
         def predict_range(begin: int, end: int) -> None:
             keys, scratch = np.empty(key_shape, self._key_type), np.empty(2 * BLOCK_ROWS)
+            if sparse:
+                keys[:, : len(self._zero_group)] = self._zero_group
             for offset in range(begin, end, height):
-                chunk = values[offset : min(offset + height, end)].astype(readable, copy=False)
-                chunk.setflags(write=False)  # or numba would compile once for each kind
-                _predict(
-                    *(chunk, offset, positions, forest.columns, forest.cuts, roots, self._table),
-                    *(forest.category_words, forest.leaf_values, keys, scratch, *outputs),
-                )
+                stop, rest = min(offset + height, end), (*trees, keys, scratch, *outputs)
+                if sparse:
+                    starts = _frozen(values.starts[offset : stop + 1])
+                    entries = _frozen(values.indices[:]), _frozen(values.values[:])
+                    _predict_sparse(starts, *entries, offset, self._lookup, *rest)
+                else:
+                    chunk = values[offset:stop].astype(readable_type(values.dtype), copy=False)
+                    _predict(_frozen(chunk), offset, positions, forest.columns, forest.cuts, *rest)
 
         if rows * row_cost < 2 * GRAIN:  # spares a single row the microseconds of sharing out
             predict_range(0, rows)
         else:
             self._threads.split(predict_range, rows, 1 + GRAIN // row_cost)
+
+    @cached_property
+    def _zero_group(self) -> HostArray:
+        """The keys of a group of rows that are all zero."""
+        zero = self._forest.zero_keys
+        return np.repeat(np.stack([zero, zero - 1], axis=1), LANES)
+
+    @cached_property
+    def _lookup(self) -> tuple[HostArray, HostArray, HostArray, HostArray]:
+        """What turns entries into keys. Feature f has the columns `first[f]` to `first[f + 1]`."""
+        forest, features = self._forest, self._forest.columns["feature"]
+        first = np.searchsorted(features, np.arange(features.max(initial=-1) + 2)).astype(np.int32)
+        return first, forest.columns, forest.cuts, forest.zero_keys
+
+
+def _frozen(view: HostArray) -> HostArray:
+    """Read-only, or numba would compile once for each kind of array."""
+    view.setflags(write=False)
+    return view

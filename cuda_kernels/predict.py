@@ -9,6 +9,7 @@ from gpu_gbm.backend import prediction
 from gpu_gbm.backend.binning import ZERO, readable_type
 from gpu_gbm.backend.prediction import PackedForest
 from gpu_gbm.backend.records import Array, HostArray, record
+from gpu_gbm.backend.sparse import SparseMatrix
 
 from .runtime import Gpu, Kernel
 from .source import c_type, pointer, source
@@ -27,6 +28,7 @@ _ARRAYS = {
     "forks": "Fork",
     "category_words": "unsigned",
     "leaf_values": "double",
+    "zero_keys": "void",
 }
 DEVICE_FOREST = record(
     "DeviceForest",
@@ -34,6 +36,17 @@ DEVICE_FOREST = record(
     column_count=np.int32,
     classes=np.int32,
 )
+KEYED_ROWS = record("KeyedRows", count=np.int64, keys=pointer("const void"))  # [column, row]
+SPARSE_ROWS = record(
+    "SparseRows",
+    count=np.int64,
+    starts=pointer("const long long"),
+    features=pointer("const int"),
+    values=pointer("const void"),
+)
+
+# Each chunk's first row, its number of rows, and its KeyedRows or SparseRows.
+Chunks = Iterator[tuple[int, int, HostArray]]
 
 
 class ForestPredictor:
@@ -55,24 +68,44 @@ class ForestPredictor:
     def scores(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
         scores = self._gpu.xp.empty((self._classes, len(values)), np.float64)
         trees, flat = (np.int32(first), np.int32(last)), scores.reshape(-1)
-        for begin, rows, keys in self._chunks(values, positions):
+        for begin, count, rows in self._chunks(values, positions):
             self._kernel("sum_leaves", values, self._staged_bytes)(
-                *(_blocks(rows) * self._classes, THREADS),
-                *(self._forest, keys, rows, *trees, flat[begin:], len(values)),
+                *(_blocks(count) * self._classes, THREADS),
+                *(self._forest, rows, *trees, flat[begin:], len(values)),
             )
         return scores
 
     def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
         leaves = self._gpu.xp.empty((len(values), last - first), np.int32)
         trees = np.int32(first), np.int32(last)
-        for begin, rows, keys in self._chunks(values, positions):
+        for begin, count, rows in self._chunks(values, positions):
             self._kernel("list_leaves", values, self._staged_bytes)(
-                _blocks(rows), THREADS, self._forest, keys, rows, *trees, leaves[begin:]
+                _blocks(count), THREADS, self._forest, rows, *trees, leaves[begin:]
             )
         return leaves
 
-    def _chunks(self, values: Any, positions: HostArray) -> Iterator[tuple[int, int, Array]]:
-        """Each chunk's first row, its number of rows, and its keys as [column, row]."""
+    def _chunks(self, values: Any, positions: HostArray) -> Chunks:
+        if isinstance(values, SparseMatrix):
+            return self._sparse_chunks(values)
+        return self._dense_chunks(values, positions)
+
+    def _sparse_chunks(self, matrix: SparseMatrix) -> Chunks:
+        """A matrix on the device is one chunk."""
+        begin, entries = 0, CHUNK_BYTES // (matrix.indices.itemsize + matrix.values.itemsize)
+        while begin < len(matrix):
+            end, arrays = len(matrix), [matrix.starts, matrix.indices, matrix.values]
+            if isinstance(matrix.starts, np.ndarray):
+                first = matrix.starts[begin]
+                end = min(end, int(np.searchsorted(matrix.starts, first + entries)))
+                own = slice(first, matrix.starts[end])
+                starts = matrix.starts[begin : end + 1] - first
+                parts = starts, matrix.indices[own], matrix.values[own]
+                arrays = [upload(self._gpu, part) for part in parts]
+            fields = (end - begin, *map(self._gpu.address, arrays))
+            yield begin, end - begin, np.array([fields], SPARSE_ROWS)
+            begin = end
+
+    def _dense_chunks(self, values: Any, positions: HostArray) -> Chunks:
         dtype, on_host = readable_type(values.dtype), isinstance(values, np.ndarray)
         copied = values.shape[1] * dtype.itemsize if on_host or dtype != values.dtype else 0
         row_bytes = max(1, copied, self._columns * self._key_type.itemsize)
@@ -83,7 +116,7 @@ class ForestPredictor:
             if self._columns:
                 chunk = upload(self._gpu, chunk) if on_host else chunk.astype(dtype, copy=False)
                 self._make_keys(chunk, positions, keys)
-            yield begin, len(chunk), keys
+            yield begin, len(chunk), np.array([(len(chunk), self._gpu.address(keys))], KEYED_ROWS)
 
     def _make_keys(self, chunk: Array, positions: HostArray, keys: Array) -> None:
         row_stride, column_stride = (stride // chunk.itemsize for stride in chunk.strides)
@@ -99,6 +132,7 @@ class ForestPredictor:
             "predict.cu",
             VALUE=c_type(readable_type(values.dtype)),
             KEY=c_type(self._key_type),
+            SPARSE=int(isinstance(values, SparseMatrix)),
             THREADS=THREADS,
             COLUMNS_PER_THREAD=COLUMNS_PER_THREAD,
             STAGED_BYTES=self._staged_bytes,

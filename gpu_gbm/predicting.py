@@ -10,8 +10,10 @@ from gpu_gbm import devices
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.sparse import SparseMatrix, moved
 from gpu_gbm.boosting import objectives
-from gpu_gbm.data.inputs import Matrix, holder, on_host
+from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
+from gpu_gbm.data.sparse_input import as_csr
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.packing import pack
@@ -60,6 +62,9 @@ class Scorer:
         """The result, in the memory of the device that holds `matrix`."""
         values, input_gpu = matrix.values, matrix.device_index
         positions = self.model.schema.locate(matrix.names, values.shape[1])
+        if isinstance(values, SparseMatrix):
+            with array_module(input_gpu) as xp:
+                values = as_csr(xp, values)
         small = input_gpu is None and len(values) * (trees[1] - trees[0]) < SMALL_BATCH
         case = os.getpid(), input_gpu, small, repr(overrides) if overrides else None
         if case not in self._routes:
@@ -70,7 +75,7 @@ class Scorer:
         with backend.active():
             if input_gpu is not None:
                 on_cpu = backend.name == "cpu"
-                values = on_host(values, input_gpu) if on_cpu else backend.to_device(values)
+                values = on_host(values, input_gpu) if on_cpu else moved(values, backend.to_device)
             if output == "leaves":
                 result = predictor.leaves(values, positions, *trees)
             else:

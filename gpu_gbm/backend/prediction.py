@@ -6,6 +6,7 @@ walk is the same for every input type, and has no floating point and no test for
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,7 +43,7 @@ ROOT = record("TreeRoot", node=np.int32, first_leaf=np.int32)  # `node` is a for
 @dataclass(frozen=True, eq=False)
 class PackedForest:
     classes: int  # tree t adds to class t % classes
-    columns: HostArray  # KEY_COLUMN
+    columns: HostArray  # KEY_COLUMN, by ascending feature
     cuts: HostArray  # float64, ascending within each column, whose last is +inf
     roots: HostArray  # ROOT
     forks: HostArray  # FORK
@@ -53,13 +54,23 @@ class PackedForest:
     def key_type(self) -> type[np.uint16 | np.uint32]:
         return np.uint16 if self.columns["cuts"].max(initial=0) < 2**16 else np.uint32
 
+    @cached_property
+    def zero_keys(self) -> HostArray:
+        """Each column's key of zero, which is what a sparse row leaves out."""
+        first, kind = self.columns["first_cut"], self.columns["kind"]
+        below = np.add.reduceat(self.cuts < 0, first, dtype=np.int64)
+        named = self.cuts[first + below] == 0
+        present = np.where(kind == MATCHED, named, kind != RANKED_UNLESS_ZERO)
+        return np.asarray((below + 1) * present, self.key_type)
+
 
 class Predictor(Protocol):
     """A forest on one device. Any number of threads may call it at once.
 
     `values` is a matrix of real numbers in any order or stride, on the host or on this device.
-    Feature f is its column `positions[f]`. The trees used are `first` to `last`, exclusive, and
-    are whole iterations. Results are in the back end's memory.
+    Feature f is its column `positions[f]`. It may also be a SparseMatrix by row, whose columns are
+    the features in order. The trees used are `first` to `last`, exclusive, and are whole
+    iterations. Results are in the back end's memory.
     """
 
     def scores(self, values: Any, positions: HostArray, first: int, last: int) -> Array:

@@ -37,10 +37,19 @@ def read_sparse(xp: Any, data: Any) -> SparseMatrix:
         data = type(data)(arrays, shape=data.shape, copy=True)  # without its cached flags
         data.sum_duplicates()
         return _from_compressed(xp, data)
-    matrix = _from_compressed(xp, data)
-    lines = owners(xp, matrix.starts)
-    rows, columns = (lines, matrix.indices) if matrix.by_row else (matrix.indices, lines)
-    return _from_entries(xp, matrix.shape, rows, columns, matrix.values)
+    return _sorted_by_row(xp, _from_compressed(xp, data))
+
+
+def as_csr(xp: Any, matrix: SparseMatrix) -> SparseMatrix:
+    """`matrix` as CSR."""
+    if matrix.by_row:
+        return matrix
+    if xp is not np:
+        return _sorted_by_row(xp, matrix)
+    from scipy.sparse import csc_matrix  # its conversion needs no sort
+
+    arrays = matrix.values, matrix.indices, matrix.starts
+    return _from_compressed(xp, csc_matrix(arrays, matrix.shape).tocsr())
 
 
 def sparse_rows(xp: Any, matrix: SparseMatrix, rows: Array) -> SparseMatrix:
@@ -106,6 +115,12 @@ def _from_compressed(xp: Any, data: Any) -> SparseMatrix:
         xp.ascontiguousarray(data.indices[:entries], np.int32),
         xp.ascontiguousarray(data.data[:entries], readable_type(data.data.dtype)),
     )
+
+
+def _sorted_by_row(xp: Any, matrix: SparseMatrix) -> SparseMatrix:
+    lines = owners(xp, matrix.starts)
+    rows, columns = (lines, matrix.indices) if matrix.by_row else (matrix.indices, lines)
+    return _from_entries(xp, matrix.shape, rows, columns, matrix.values)
 
 
 def _from_entries(
