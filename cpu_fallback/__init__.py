@@ -10,7 +10,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
-from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
+from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array, HostArray
 
@@ -19,7 +19,9 @@ from .exact_sum import exact_sum
 from .formulas import compile_program
 from .growth.grower import CpuGrower
 from .growth.walk import CpuWalker
+from .partition import partition
 from .predict import ForestPredictor
+from .radix_select import select
 from .threads import Threads
 
 
@@ -46,6 +48,12 @@ class CpuBackend:
 
     def sum(self, values: Array) -> float:
         return exact_sum(self._threads, values)
+
+    def select(self, keys: Array, count: int) -> Array:
+        return select(self._threads, keys, count)
+
+    def partition(self, kept: Array, out: RowSample) -> RowSample:
+        return partition(self._threads, kept, out)
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         return CpuGrower(self._threads, data, settings)

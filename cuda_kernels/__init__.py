@@ -10,7 +10,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
-from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
+from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.errors import DeviceError
@@ -20,7 +20,9 @@ from .exact_sum import exact_sum
 from .formulas import compile_program
 from .growth.grower import CudaGrower
 from .growth.walk import CudaWalker
+from .partition import partition
 from .predict import ForestPredictor
+from .radix_select import select
 from .runtime import Gpu
 from .transfer import upload
 
@@ -46,6 +48,12 @@ class CudaBackend:
 
     def sum(self, values: Array) -> float:
         return exact_sum(self._gpu, values)
+
+    def select(self, keys: Array, count: int) -> Array:
+        return select(self._gpu, keys, count)
+
+    def partition(self, kept: Array, out: RowSample) -> RowSample:
+        return partition(self._gpu, kept, out)
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         return CudaGrower(self._gpu, data, settings)

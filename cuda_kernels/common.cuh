@@ -22,6 +22,8 @@ __device__ inline double power_of_two(int exponent) {
   return __longlong_as_double((i64)(exponent + 1023) << 52);
 }
 
+__device__ inline double infinity() { return power_of_two(1024); }
+
 // CUDA has only the unsigned form, which wraps to the same bits.
 __device__ inline void atomic_add(i64* total, i64 value) { atomicAdd((u64*)total, (u64)value); }
 

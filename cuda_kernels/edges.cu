@@ -7,8 +7,6 @@
 
 constexpr double LARGEST = 1.7976931348623157e308;
 
-__device__ inline double infinity() { return __longlong_as_double(0x7ffll << 52); }
-
 // The next finite double, so that +inf can always be told from its neighbour. Not for zero.
 __device__ inline double step_up(double value) {
   if (value >= LARGEST) return LARGEST;

@@ -32,6 +32,16 @@ class Problem:
         return lightgbm.train(params, self.dataset(lightgbm), rounds)
 
 
+def fields(model, name, kind=int):
+    """One array per tree."""
+    lines = [line for line in model.model_to_string().splitlines() if line.startswith(f"{name}=")]
+    return [np.array(line.partition("=")[2].split(), float).astype(kind) for line in lines]
+
+
+def depth_of(left, right, at=0):
+    return 1 + max(depth_of(left, right, c) if c >= 0 else 0 for c in (left[at], right[at]))
+
+
 def smooth(rows=600, columns=4, seed=0, **params):
     """A regression on normal columns."""
     rng = np.random.default_rng(seed)
@@ -84,10 +94,38 @@ _CHOICES = {
     "boost_from_average": [False],
     "histogram_pool_size": [1e-6, 0.2],
 }
+_RARER_CHOICES = {
+    "bagging_fraction": [0.3, 0.8],
+    "feature_fraction": [0.2, 0.7],
+    "feature_fraction_bynode": [0.3, 0.7],
+    "data_sample_strategy": ["goss"],
+    "boosting": ["dart"],
+    "path_smooth": [8.0],
+    "extra_trees": [True],
+    "grow_policy": ["depthwise"],
+    "monotone_penalty": [0.5, 1.5],
+}
+
+
+def _shaping_params(rng, is_categorical):
+    """Sampling and constraints."""
+    columns = len(is_categorical)
+    choices = _RARER_CHOICES | {
+        "monotone_constraints": [
+            (rng.integers(-1, 2, columns) * ~np.array(is_categorical)).tolist()
+        ],
+        "feature_contri": [rng.choice([0, 0.3, 1, 2], columns).tolist()],
+        "interaction_constraints": [rng.integers(0, columns, (rng.choice([2, 70]), 3)).tolist()],
+    }
+    drawn = {
+        name: own[rng.integers(len(own))] for name, own in choices.items() if rng.random() < 0.2
+    }
+    method = str(rng.choice(["basic", "intermediate"]))
+    return drawn | {"skip_drop": 0, "drop_rate": 0.7, "monotone_constraints_method": method}
 
 
 def random_problem(seed):
-    """Any shape, kind of column, objective and set of parameters."""
+    """Any shape, kind of column, objective and parameters. Odd seeds sample and constrain."""
     rng = np.random.default_rng(seed)
     rows, columns = rng.choice([30, 400, 1500, 5000]), rng.choice([1, 3, 7, 20, 40])
     values, effects, is_categorical = zip(
@@ -109,5 +147,7 @@ def random_problem(seed):
 
     uniform = rng.random(rows)
     weights = [None, None, 0.1 + uniform, 1.0 * (uniform < 0.7), 10 ** (12 * uniform - 6)]
-    categorical = np.flatnonzero(is_categorical).tolist()
-    return Problem(np.column_stack(values), y, params, weights[rng.integers(5)], categorical)
+    categorical, weight = np.flatnonzero(is_categorical).tolist(), weights[rng.integers(5)]
+    if seed % 2:
+        params |= _shaping_params(rng, is_categorical)
+    return Problem(np.column_stack(values), y, params, weight, categorical)

@@ -6,20 +6,10 @@ import pytest
 import gpu_gbm as lgb
 from gpu_gbm.backend.rounds import POOR_BITS
 from gpu_gbm.errors import InputError
-from tests.tables import Problem, random_problem, smooth
+from tests.tables import Problem, depth_of, fields, random_problem, smooth
 
 
-def fields(model, name, kind=int):
-    """One array per tree."""
-    lines = [line for line in model.model_to_string().splitlines() if line.startswith(f"{name}=")]
-    return [np.array(line.partition("=")[2].split(), float).astype(kind) for line in lines]
-
-
-def depth_of(left, right, at=0):
-    return 1 + max(depth_of(left, right, c) if c >= 0 else 0 for c in (left[at], right[at]))
-
-
-@pytest.mark.parametrize("seed", range(300, 330))
+@pytest.mark.parametrize("seed", range(300, 360, 2))
 def test_leaves_hold_the_rows_that_prediction_sends_there(seed):
     problem = random_problem(seed)
     model = problem.train(rounds=4)

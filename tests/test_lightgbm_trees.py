@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.tables import Problem
+from tests.tables import Problem, fields
 
 lightgbm = pytest.importorskip("lightgbm")
 
@@ -36,8 +36,7 @@ def few_values(seed, params, missing, rows=4000):
 
 
 def field(model, name):
-    prefix = f"{name}="
-    return [line for line in model.model_to_string().splitlines() if line.startswith(prefix)]
+    return [tree.tolist() for tree in fields(model, name)]
 
 
 @pytest.mark.parametrize("params", SETTINGS, ids=str)
@@ -53,6 +52,22 @@ def test_same_trees_where_gains_run_out(params, column):
     problem = few_values(0, params, missing=True)
     problem.x, problem.categorical = problem.x[:, [column]], [0] if column == 6 else []
     assert_same_trees(problem)
+
+
+SHAPING = [
+    {"path_smooth": 30.0},
+    {"monotone_constraints": [1, -1, 0, 0, 0, 0, 0]},
+    {"monotone_constraints": [1, 1, 0, 0, 0, 0, 0], "monotone_penalty": 1.5},
+    {"monotone_constraints": [1, 0, 1, 0, 0, 0, 0], "monotone_penalty": 0.7},
+    {"feature_contri": [1, 0.5, 2, 0, 1, 0.2, 0.7]},
+    {"interaction_constraints": [[0, 1], [1, 2, 5], [4, 6]]},
+]
+
+
+@pytest.mark.parametrize("params", SHAPING, ids=str)
+def test_same_shaped_trees(params):
+    """Shallow ones, in which LightGBM has not yet barred a column for having had no gain."""
+    assert_same_trees(few_values(1, params | {"max_depth": 3}, missing=True))
 
 
 def assert_same_trees(problem):

@@ -7,7 +7,7 @@ from gpu_gbm.backend.rounds import FROM_HIGH_END
 
 from ..jit import helper
 from .bins import Bins, bin_at
-from .gain import Search, children_l2, gain_of, minus, offer, plus
+from .gain import Judge, Search, children_l2, gain_of, minus, offer, plus
 
 
 @helper
@@ -52,9 +52,7 @@ def _list_set(ranks: HostArray, members: HostArray) -> None:
 
 @helper
 def search_categorical(
-    rules: Any,
-    search: Search,
-    id_: int,
+    judge: Judge,
     feature: Any,
     bins: Bins,
     best: Any,
@@ -62,17 +60,23 @@ def search_categorical(
     ends: HostArray,
 ) -> None:
     """Improve `best` and its `members`. `ends` is scratch: float64 [2, largest set, 2]."""
+    rules, search, id_, base = judge.rules, judge.search, judge.feature, judge.search.bases[1]
     if feature.bins <= rules.max_one_hot:
         for bin_ in range(1, feature.bins):
-            left = bin_at(bins, bin_)
-            if offer(best, gain_of(rules, search, left, rules.l2), left, id_, bin_, bin_):
+            left, is_tried = (
+                bin_at(bins, bin_),
+                judge.lot < 0 or bin_ == 1 + judge.lot % (feature.bins - 1),
+            )
+            if is_tried and offer(
+                best, gain_of(judge, left, rules.l2, base), left, id_, bin_, bin_
+            ):
                 best.set_size, members[0] = 1, bin_
         return
 
-    ranked = _rank_ends(rules, search, feature.bins, bins, ends)
+    limit = min(rules.max_set, (_rank_ends(rules, search, feature.bins, bins, ends) + 1) // 2)
     for end in range(2):
         left, rows_at_last_try = (0, 0, 0), 0
-        for size in range(1, min(rules.max_set, (ranked + 1) // 2) + 1):
+        for size in range(1, limit + 1):
             bin_ = abs(int(ends[end, size - 1, 1]))
             left = plus(left, bin_at(bins, bin_))
             right = minus(search.total, left)
@@ -84,8 +88,9 @@ def search_categorical(
                 break
             if left[2] - rows_at_last_try >= rules.min_group:
                 rows_at_last_try = left[2]
-                gain = gain_of(rules, search, left, children_l2(rules, feature))
-                if offer(best, gain, left, id_, end * FROM_HIGH_END + size, bin_):
+                gain = gain_of(judge, left, children_l2(rules, feature), base)
+                is_tried = judge.lot < 0 or size == 1 + judge.lot % max(limit - 1, 1)
+                if is_tried and offer(best, gain, left, id_, end * FROM_HIGH_END + size, bin_):
                     best.set_size = size
     if best.gain > 0 and best.feature == id_:
         _list_set(ends[best.order // FROM_HIGH_END], members[: best.set_size])

@@ -1,7 +1,5 @@
 """What a node draws at random. Every draw is a hash of the node's key, so no order can matter."""
 
-from typing import Any
-
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
@@ -24,12 +22,20 @@ def child_key(key: np.uint64, side: int) -> np.uint64:
 
 
 @helper
-def is_drawn(rules: Any, mask: HostArray, key: np.uint64, cut: np.uint64, feature: int) -> bool:
-    return bool(mask[feature] and (not rules.node_features or draw(key, feature) <= cut))
+def is_drawn(trees: Trees, tree: int, id_: int, cut: np.uint64, feature: int) -> bool:
+    """Whether node `id_` may split `feature`, if its cut is `cut`."""
+    if not trees.masks[tree, feature]:
+        return False
+    if trees.rules[0].node_features and draw(trees.nodes[tree, id_].key, feature) > cut:
+        return False
+    for word in range(trees.groups.shape[1]):
+        if trees.node_groups[tree, id_, word] & trees.groups[feature, word]:
+            return True
+    return not trees.groups.shape[1]
 
 
 @kernel
-def draw_features(trees: Trees, counts: HostArray, masks: HostArray) -> None:
+def draw_features(trees: Trees, counts: HostArray) -> None:
     """For each job, bisect for the cut that `node_features` of the features' hashes lie under."""
     rules = trees.rules[0]
     while True:
@@ -40,8 +46,8 @@ def draw_features(trees: Trees, counts: HostArray, masks: HostArray) -> None:
         node, cut = trees.nodes[tree, job.node], np.uint64(0)
         for place in range(63 if job.search else -1, -1, -1):
             tried, drawn = cut | np.uint64(1) << np.uint64(place), 0
-            for feature in range(masks.shape[1]):
-                drawn += is_drawn(rules, masks[tree], node.key, tried, feature)
+            for feature in range(len(trees.features)):
+                drawn += is_drawn(trees, tree, job.node, tried, feature)
             cut = tried if drawn <= rules.node_features else cut
             if drawn == rules.node_features:
                 break

@@ -3,11 +3,14 @@
 import math
 from typing import Any, NamedTuple, TypeAlias
 
-from gpu_gbm.backend.rounds import NOISE
+from gpu_gbm.backend.rounds import LEAST_FACTOR, NOISE
 
 from ..jit import helper
 
 Sums: TypeAlias = tuple[int, int, int]  # gradient and hessian in the tree's units, and rows
+
+
+Side: TypeAlias = tuple[float, float, int]  # the gradient after L1, the hessian plus L2, and rows
 
 
 class Search(NamedTuple):
@@ -16,8 +19,22 @@ class Search(NamedTuple):
     total: Sums
     gradient_unit: float
     hessian_unit: float
-    base: float  # the score to beat
+    bases: tuple[float, float]  # the score to beat, by a numerical and by a categorical split
     noise: float  # the gain to beat
+    monotone_factor: float
+    parent: tuple[float, float, float]  # the node's output, and its bounds on its children's
+
+
+class Judge(NamedTuple):
+    """Measures one feature's candidates in one node."""
+
+    rules: Any
+    search: Search
+    feature: int
+    is_shaped: bool  # whether more than L1 and L2 act on outputs and gains
+    gain_factor: float
+    monotone: int
+    lot: int  # picks the one candidate of an extra tree; -1: all are tried
 
 
 @helper
@@ -41,54 +58,75 @@ def write_sums(record: Any, sums: Sums) -> None:
 
 
 @helper
-def shrink(rules: Any, gradient: float) -> float:
+def side_of(rules: Any, units: tuple[float, float], sums: Sums, l2: float) -> Side:
+    gradient = sums[0] * units[0]
     if rules.l1 > 0:
-        return math.copysign(max(abs(gradient) - rules.l1, 0.0), gradient)
-    return gradient
+        gradient = math.copysign(max(abs(gradient) - rules.l1, 0.0), gradient)
+    return gradient, sums[1] * units[1] + l2, sums[2]
 
 
 @helper
-def output_of(rules: Any, gradient: float, hessian: float) -> float:
-    """From the gradient after L1 shrinking, and the hessian plus L2."""
-    output = -gradient / hessian if hessian > 0 else 0.0
+def plain_output(rules: Any, side: Side) -> float:
+    output = -side[0] / side[1] if side[1] > 0 else 0.0
     if rules.max_output > 0:
         return float(min(max(output, -rules.max_output), rules.max_output))
     return output
 
 
 @helper
-def _score(rules: Any, gradient: float, hessian: float) -> float:
-    output = output_of(rules, gradient, hessian)
-    return -(2 * gradient * output + hessian * output * output)
+def _smoothed_output(rules: Any, side: Side, towards: float) -> float:
+    output, weight = plain_output(rules, side), float(rules.path_smoothing)
+    return (side[2] * output + weight * towards) / (side[2] + weight) if weight > 0 else output
+
+
+@helper
+def child_output(rules: Any, side: Side, parent: tuple[float, float, float]) -> float:
+    output, (_, low, high) = _smoothed_output(rules, side, parent[0]), parent
+    return low if output < low else min(output, high)
+
+
+@helper
+def _score(side: Side, output: float) -> float:
+    return -(2 * side[0] * output + side[1] * output * output)
 
 
 @helper
 def search_of(rules: Any, state: Any, node: Any) -> Search:
-    gradient = shrink(rules, node.sums.g * state.gradient_unit)
-    score = _score(rules, gradient, node.sums.h * state.hessian_unit + rules.l2)
-    base, noise = score + rules.min_gain, abs(score) * NOISE
-    return Search(read_sums(node.sums), state.gradient_unit, state.hessian_unit, base, noise)
+    total, units = read_sums(node.sums), (state.gradient_unit, state.hessian_unit)
+    side = side_of(rules, units, total, rules.l2)
+    score = _score(side, _smoothed_output(rules, side, node.output))
+    as_it_is = _score(side, node.output) if rules.path_smoothing > 0 else score
+    bases = score + rules.min_gain, as_it_is + rules.min_gain
+    lost = math.ldexp(rules.penalty, -min(node.depth, 1000))
+    kept = 0.0 if rules.free_depth >= node.depth + 1 else 1 - lost
+    parent = node.output, node.low, node.high
+    return Search(total, *units, bases, abs(score) * NOISE, kept + LEAST_FACTOR, parent)
 
 
 @helper
-def gain_of(rules: Any, search: Search, left: Sums, l2: float) -> float:
+def gain_of(judge: Judge, left: Sums, l2: float, base: float) -> float:
     """The gain of sending `left` to the left; 0 if that is not allowed or not worth it."""
-    right = minus(search.total, left)
+    rules, search = judge.rules, judge.search
+    right, units = minus(search.total, left), (search.gradient_unit, search.hessian_unit)
     if left[2] < rules.min_rows or right[2] < rules.min_rows:
         return 0.0
-    left_h, right_h = left[1] * search.hessian_unit, right[1] * search.hessian_unit
-    if left_h < rules.min_hessian or right_h < rules.min_hessian:
+    if left[1] * units[1] < rules.min_hessian or right[1] * units[1] < rules.min_hessian:
         return 0.0
-    left_g = shrink(rules, left[0] * search.gradient_unit)
-    right_g = shrink(rules, right[0] * search.gradient_unit)
-    left_h, right_h = left_h + l2, right_h + l2
-    if left_h <= 0 or right_h <= 0:
+    a, b = side_of(rules, units, left, l2), side_of(rules, units, right, l2)
+    if a[1] <= 0 or b[1] <= 0:
         return 0.0
-    if rules.max_output > 0:
-        score = _score(rules, left_g, left_h) + _score(rules, right_g, right_h)
-    else:  # one division instead of two
-        score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
-    return score - search.base if score - search.base > search.noise else 0.0
+    if not judge.is_shaped:  # one division instead of two
+        gain = (a[0] * a[0] * b[1] + b[0] * b[0] * a[1]) / (a[1] * b[1]) - base
+        return gain if gain > search.noise else 0.0
+
+    a_output, b_output = (
+        child_output(rules, a, search.parent),
+        child_output(rules, b, search.parent),
+    )
+    gain = _score(a, a_output) + _score(b, b_output) - base
+    if judge.monotone * (b_output - a_output) < 0 or not gain > search.noise:
+        return 0.0
+    return gain * judge.gain_factor * (search.monotone_factor if judge.monotone else 1.0)
 
 
 @helper

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.backend.binned import BinnedData
-from gpu_gbm.backend.growth import Batch, GrownTrees, GrowthSettings
+from gpu_gbm.backend.growth import FEATURE_RULE, Batch, BinTrees, GrownTrees, GrowthSettings
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import BUCKETS, EXPONENTS
 from gpu_gbm.backend.schedule import Schedule
@@ -102,7 +102,7 @@ class CpuGrower:
             lambda begin, end: assign_leaves(arrays["nodes"], rows, begin, end, leaves), size, grain
         )
         if size < len(order):
-            find_leaves(self._threads, self._codes, trees, order[size:], leaves)
+            find_leaves(self._threads, self._codes, trees.on_device, order[size:], leaves)
         return trees, leaves
 
     def _quantize(
@@ -151,14 +151,17 @@ class CpuGrower:
         pool = arrays["pool"].reshape(count, int(sizes["slots"][0]), -1, 3)
         nodes, tasks, marks = arrays["nodes"], arrays["tasks"], arrays["marks"]
         found = arrays["candidates"], arrays["candidate_sets"]
-        state = arrays["states"], nodes, arrays["node_sets"], arrays["jobs"], pool
-        trees = Trees(self._settings.rules, sizes, self._queue, *state)
+        settings, no_rules = self._settings, np.empty(0, FEATURE_RULE)
+        feature_rules = no_rules if settings.feature_rules is None else settings.feature_rules
+        fixed = settings.rules, sizes, features, feature_rules, settings.groups, self._queue
+        by_node = nodes, arrays["node_sets"], arrays["node_groups"]
+        trees = Trees(*fixed, arrays["states"], *by_node, masks, arrays["jobs"], pool)
         cutoffs = self._cutoffs[batch.classes.start :]
         lists = arrays["heap"], tasks, arrays["free_slots"], cutoffs, keys
-        planning = Planning(features, self._tally, schedule.counts, *found, *lists)
+        planning = Planning(self._tally, schedule.counts, *found, *lists)
         routing = tasks, rows, self._codes, marks, nodes["rows"]
         tiles = Tiles(*schedule[:3], arrays["pairs"], *floats)
-        tiling = tiles, rows, self._source, Scanning(features, schedule.features, masks, *found)
+        tiling = tiles, rows, self._source, Scanning(schedule.features, *found)
 
         cells, sparse = pool.shape[2], self._data.sparse
         pieces = -(-cells // CLEARED_PER_ITEM)
@@ -171,7 +174,7 @@ class CpuGrower:
                 mark_rows(trees, tasks, sparse.feature_starts, sparse.feature_rows, marks)
             if self._settings.rules["node_features"][0]:
                 cost = scanned * len(features) * 20
-                self._step(cost, lambda _: draw_features(trees, jobs, masks))
+                self._step(cost, lambda _: draw_features(trees, jobs))
             self._step(
                 routed * ROW_EFFORT,
                 lambda thread: route(trees, to_route, self._route_scratch[thread], *routing),
@@ -201,4 +204,4 @@ class CpuGrower:
             grown = arrays["nodes"][tree, :nodes], arrays["node_sets"][tree]
             write_tree(min_gain, unit, *grown, branches[tree], leaves[tree], sets[tree])
         counts, outputs = states["leaves"].copy(), leaves["output"].copy()
-        return GrownTrees(counts, branches, leaves, sets, branches, sets, outputs)
+        return GrownTrees(counts, branches, leaves, sets, BinTrees(branches, sets), outputs)

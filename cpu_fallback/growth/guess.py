@@ -1,9 +1,11 @@
 """Guesses which nodes to expand next. A wrong guess costs time, and cannot change the tree."""
 
+from typing import Any
+
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.rounds import BUCKET_SHIFT, BUCKETS
+from gpu_gbm.backend.rounds import BUCKET_SHIFT, BUCKETS, PATIENCE
 
 from ..jit import helper
 
@@ -26,15 +28,26 @@ def _bucket_of(nodes: HostArray, id_: int, top: float, floor: float) -> int:
 
 @helper
 def guess(
-    nodes: HostArray, blocker: int, floor: float, remaining: int, tasks: HostArray, tally: HostArray
+    rules: Any,
+    state: Any,
+    nodes: HostArray,
+    blocker: int,
+    last_cutoff: float,
+    tasks: HostArray,
+    tally: HostArray,
 ) -> int:
     """Fill `tasks` with `blocker`, then the nodes that would make the tree if none beat them.
 
     Returns how many. `tally` is scratch, for each bucket's uncommitted and unexpanded nodes.
     """
-    used = 0
-    for id_ in range(len(nodes)):
-        bucket = nodes[id_].bucket = _bucket_of(nodes, id_, nodes[blocker].split.gain, floor)
+    remaining, top, used = rules.max_leaves - state.leaves, nodes[blocker].split.gain, 0
+    # Enough nodes must stay free to finish one split at a time.
+    limit = min(max(1, (len(nodes) - state.nodes) // 2 - remaining + 1), len(tasks))
+    floor = 0.0 if rules.is_depthwise else PATIENCE * min(last_cutoff, top)
+    for id_ in range(state.nodes):
+        must_wait = rules.is_depthwise and nodes[id_].depth != nodes[blocker].depth
+        bucket = BUCKETS if must_wait else _bucket_of(nodes, id_, top, floor)
+        nodes[id_].bucket = bucket
         if bucket < BUCKETS:
             tally[bucket, 0] += 1
             tally[bucket, 1] += not nodes[id_].child
@@ -42,14 +55,14 @@ def guess(
 
     ahead = waiting = buckets = 0
     for bucket in range(used):
-        buckets += ahead < remaining and waiting < len(tasks)
+        buckets += ahead < remaining and waiting < limit
         ahead, waiting = ahead + tally[bucket, 0], waiting + tally[bucket, 1]
         tally[bucket, 0] = tally[bucket, 1] = 0
 
     tasks[0].node, picks = blocker, 1
-    for id_ in range(len(nodes)):
+    for id_ in range(state.nodes):
         wanted = id_ != blocker and not nodes[id_].child and nodes[id_].bucket < buckets
-        if wanted and picks < len(tasks):
+        if wanted and picks < limit:
             tasks[picks].node = id_
             picks += 1
     return picks

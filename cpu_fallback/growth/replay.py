@@ -8,9 +8,11 @@ from ..jit import helper, kernel
 
 
 @helper
-def _precedes(nodes: HostArray, first: int, second: int) -> bool:
+def _precedes(nodes: HostArray, first: int, second: int, is_depthwise: bool) -> bool:
     """LightGBM's order: the larger gain, then the lower feature, then the lower leaf."""
     a, b = nodes[first], nodes[second]
+    if is_depthwise and a.depth != b.depth:
+        return bool(a.depth < b.depth)
     if a.split.gain != b.split.gain:
         return bool(a.split.gain > b.split.gain)
     if a.split.feature != b.split.feature:
@@ -19,51 +21,53 @@ def _precedes(nodes: HostArray, first: int, second: int) -> bool:
 
 
 @helper
-def _push(state: Any, heap: HostArray, nodes: HostArray, node: int) -> None:
+def _push(state: Any, heap: HostArray, nodes: HostArray, node: int, is_depthwise: bool) -> None:
     at = state.heap_size + 0
     state.heap_size += 1
-    while at and _precedes(nodes, node, heap[(at - 1) // 2].node + 0):
+    while at and _precedes(nodes, node, heap[(at - 1) // 2].node + 0, is_depthwise):
         heap[at].node = heap[(at - 1) // 2].node
         at = (at - 1) // 2
     heap[at].node = node
 
 
 @helper
-def _pop(state: Any, heap: HostArray, nodes: HostArray) -> None:
+def _pop(state: Any, heap: HostArray, nodes: HostArray, is_depthwise: bool) -> None:
     state.heap_size -= 1
     at, node = 0, heap[state.heap_size].node + 0
     while 2 * at + 1 < state.heap_size:
         child = 2 * at + 1
         if child + 1 < state.heap_size:
-            child += _precedes(nodes, heap[child + 1].node + 0, heap[child].node + 0)
-        if not _precedes(nodes, heap[child].node + 0, node):
+            child += _precedes(nodes, heap[child + 1].node + 0, heap[child].node + 0, is_depthwise)
+        if not _precedes(nodes, heap[child].node + 0, node, is_depthwise):
             break
         heap[at].node, at = heap[child].node, child
     heap[at].node = node
 
 
 @helper
-def replay(rules: Any, state: Any, heap: HostArray, nodes: HostArray) -> int:
+def replay(rules: Any, state: Any, heap: HostArray, nodes: HostArray, alone: int) -> int:
     """Commit splits until the next one's children are not known yet, and return that node.
 
-    Returns -1 once the tree is finished. The heap holds the tree's leaves that can split.
+    Returns -1 once the tree is finished. The heap holds the tree's leaves that can split. If not
+    -1, `alone` has just been searched by itself: the root, or once again the best leaf.
     """
-    newcomers = range(1 if state.nodes == 1 else 0)
+    is_depthwise, first, newcomers = rules.is_depthwise != 0, alone, 1 if alone >= 0 else 0
     while True:
-        for id_ in newcomers:
+        if newcomers and state.heap_size:
+            _pop(state, heap, nodes, is_depthwise)  # the leaf that they replace
+        for id_ in range(first, first + newcomers):
             if nodes[id_].split.gain > 0:
-                _push(state, heap, nodes, id_)
+                _push(state, heap, nodes, id_, is_depthwise)
         if state.leaves == rules.max_leaves or not state.heap_size:
             return -1
         node = nodes[heap[0].node]
         if not node.child:
             return int(heap[0].node)
-        _pop(state, heap, nodes)
         state.cutoff = min(state.cutoff, node.split.gain) if state.leaves > 1 else node.split.gain
         node.branch = state.leaves - 1
         nodes[node.child].leaf, nodes[node.child + 1].leaf = node.leaf, state.leaves
         state.leaves += 1
-        newcomers = range(node.child + 0, node.child + 2)
+        first, newcomers = node.child + 0, 2
 
 
 @helper

@@ -2,24 +2,24 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import DIRECT, SUBTRACT
 
 from ..jit import helper
 from .bins import bins_of
 from .categorical import search_categorical
-from .draws import is_drawn
-from .gain import search_of
+from .draws import draw, is_drawn
+from .gain import Judge, search_of
 from .numerical import search_numerical
 from .tree import Trees
 
 
 class Scanning(NamedTuple):
-    """What a scan reads and writes. All but `features` have a leading axis of trees."""
+    """What a scan reads and writes, each with a leading axis of trees."""
 
-    features: HostArray
     tile_features: HostArray
-    masks: HostArray
     candidates: HostArray
     candidate_sets: HostArray
 
@@ -51,18 +51,24 @@ def scan_tile(
     best, members = scanning.candidates[where], scanning.candidate_sets[where]
     best.gain = 0
     for at in range(len(listed)):
-        id_ = listed[at].feature
-        feature = scanning.features[id_]
+        id_ = listed[at].feature + 0
+        feature = trees.features[id_]
         first = listed[at].first_place if job.mode == DIRECT else feature.first_cell
         if job.mode == SUBTRACT:
             stored = feature.bins - (feature.elided_bin >= 0)
             _subtract(cells, trees.pool[tree, job.sibling_slot], first, stored)
-        if not is_drawn(rules, scanning.masks[tree], node.key, node.feature_cut, id_):
+        if not is_drawn(trees, tree, job.node, node.feature_cut, id_):
             continue
         bins = bins_of(cells[first:], feature, search.total)
         if search.total[2] - bins.elided[2] < rules.min_rows:
             continue
+        judge = Judge(rules, search, id_, False, 1.0, 0, -1)
+        if len(trees.feature_rules):
+            rule, lot = trees.feature_rules[id_], -1
+            if rules.extra_key:
+                lot = int(np.int64(draw(node.key ^ rules.extra_key, id_) >> np.uint64(32)))
+            judge = Judge(rules, search, id_, True, rule.gain_factor, rule.monotone + 0, lot)
         if feature.categorical:
-            search_categorical(rules, search, id_, feature, bins, best, members, ends)
+            search_categorical(judge, feature, bins, best, members, ends)
         else:
-            search_numerical(rules, search, id_, feature, bins, best)
+            search_numerical(judge, feature, bins, best)

@@ -9,14 +9,19 @@ from ..jit import helper, slicer
 
 
 class Trees(NamedTuple):
-    """What every step needs. All but the first three have a leading axis of trees."""
+    """What every step needs. From `states` on, arrays have a leading axis of trees."""
 
     rules: HostArray
     sizes: HostArray
+    features: HostArray
+    feature_rules: HostArray  # empty if there are none
+    groups: HostArray
     queue: HostArray  # counts the items that threads have claimed in this step
     states: HostArray
     nodes: HostArray
     node_sets: HostArray
+    node_groups: HostArray  # the interaction groups that hold every feature on its path
+    masks: HostArray
     jobs: HostArray
     pool: HostArray  # int64 [tree, slot, cell, (g, h, n)]
 

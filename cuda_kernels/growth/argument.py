@@ -20,6 +20,8 @@ GROWTH = record(
     rules=RULES,
     sizes=rounds.SIZES,
     data=CODES,
+    feature_rules=pointer("const FeatureRule"),
+    groups=pointer("const unsigned long long"),
     # The batch. Arrays start at its first class; null means that there is none.
     trees=np.int32,
     gradients=pointer("const float"),
@@ -51,6 +53,7 @@ GROWTH = record(
     marks=pointer("unsigned char"),
     nodes=pointer("Node"),
     node_sets=pointer("int"),
+    node_groups=pointer("unsigned long long"),
     heap=pointer("HeapEntry"),
     tasks=pointer("Task"),
     jobs=pointer("Job"),
@@ -63,7 +66,9 @@ GROWTH = record(
 )
 
 
-def growth_source(constant_hessian: bool, has_categorical: bool, lanes: int) -> str:
+def growth_source(
+    constant_hessian: bool, has_categorical: bool, is_shaped: bool, lanes: int
+) -> str:
     """All growth kernels, with the constants that they share with the CPU."""
     shared = {
         name: value
@@ -79,6 +84,7 @@ def growth_source(constant_hessian: bool, has_categorical: bool, lanes: int) -> 
         "growth/leaves.cu",
         CONSTANT_HESSIAN=int(constant_hessian),
         HAS_CATEGORICAL=int(has_categorical),
+        IS_SHAPED=int(is_shaped),
         LANES=lanes,
         ROW_THREADS=ROW_THREADS,
         BUILD_THREADS=BUILD_THREADS,

@@ -16,7 +16,7 @@ struct Rank {
   }
 };
 
-__device__ inline Rank last_rank() { return {__longlong_as_double(0x7ffLL << 52), 0}; }
+__device__ inline Rank last_rank() { return {infinity(), 0}; }
 
 // Bin 0 and bins with too few rows come last, and never join a set.
 template <class Cells>
@@ -51,11 +51,12 @@ __device__ inline Rank next_ranks(int bins, RankOf rank, Rank floor, int& ranked
 
 // Grows the set from one end of the order. A lane tries the set that ends with its bin.
 template <class Cells>
-__device__ inline void search_from_end(const Rules& rules, const Search& search, int id,
-                                       const Feature& feature, const Bins<Cells>& bins, int sign,
-                                       Split& best) {
+__device__ inline void search_from_end(const Judge& judge, const Feature& feature,
+                                       const Bins<Cells>& bins, int sign, Candidate& best) {
+  const Rules& rules = judge.rules;
+  const Search& search = judge.search;
   const auto rank = [&](int bin) { return rank_of(rules, search, feature, bins, bin, sign); };
-  Rank floor = {-last_rank().ratio, 0};
+  Rank floor = {-infinity(), 0};
   Sums carried = {};
   int limit = 1, rows_at_last_try = 0;
   for (int taken = 0; taken < limit; taken += WARP) {
@@ -79,45 +80,56 @@ __device__ inline void search_from_end(const Rules& rules, const Search& search,
       tries |= lane == lane_id();
       rows_at_last_try = __shfl_sync(ALL_LANES, left.n, lane), open &= open - 1;
     }
-    const double gain = tries ? search.gain(rules, left, children_l2(rules, feature)) : 0;
-    const int order = (sign < 0 ? FROM_HIGH_END : 0) + size;
-    if (beats(gain, id, order, best)) best = {gain, left, id, order, bin, false, size};
+    if (tries && !(judge.tries_one() && size != 1 + judge.lot % max(limit - 1, 1)))
+      offer(best, {judge.gain(left, children_l2(rules, feature), true), judge.feature,
+                   (sign < 0 ? FROM_HIGH_END : 0) + size, bin});
     if (ends) return;
   }
 }
 
 template <class Cells>
-__device__ inline void search_categorical(const Rules& rules, const Search& search, int id,
-                                          const Feature& feature, const Bins<Cells>& bins,
-                                          Split& best) {
-  if (feature.bins > rules.max_one_hot) {
+__device__ inline void search_categorical(const Judge& judge, const Feature& feature,
+                                          const Bins<Cells>& bins, Candidate& best) {
+  if (feature.bins > judge.rules.max_one_hot) {
 #pragma unroll 1
-    for (int sign = 1; sign >= -1; sign -= 2)
-      search_from_end(rules, search, id, feature, bins, sign, best);
+    for (int sign = 1; sign >= -1; sign -= 2) search_from_end(judge, feature, bins, sign, best);
     return;
   }
-  for (int bin = 1 + lane_id(); bin < feature.bins; bin += WARP) {
-    const Sums left = bins[bin];
-    const double gain = search.gain(rules, left, rules.l2);
-    if (beats(gain, id, bin, best)) best = {gain, left, id, bin, bin, false, 1};
-  }
+#pragma unroll 1
+  for (int bin = 1 + lane_id(); bin < feature.bins; bin += WARP)
+    if (!judge.tries_one() || bin == 1 + judge.lot % (feature.bins - 1))
+      offer(best, {judge.gain(bins[bin], judge.rules.l2, true), judge.feature, bin, bin});
 }
 
-// Writes out the bins of a winning split: those that rank no later than its last one.
+// A warp works out the rest of the winning split, and lists its bins: those that rank no later than
+// its last one.
 template <class Cells>
-__device__ inline void list_set(const Rules& rules, const Search& search, const Feature& feature,
-                                const Bins<Cells>& bins, const Split& split, int* set) {
-  if (split.set_size == 1) {
-    if (lane_id() == 0) set[0] = split.threshold;
-    return;
+__device__ inline Split categorical_split(const Rules& rules, const Search& search,
+                                          const Feature& feature, const Bins<Cells>& bins,
+                                          Candidate winner, int* set) {
+  Split split = {winner.gain,
+                 bins[winner.threshold],
+                 winner.feature,
+                 winner.order,
+                 winner.threshold,
+                 false,
+                 1};
+  if (feature.bins <= rules.max_one_hot) {
+    if (lane_id() == 0) set[0] = winner.threshold;
+    return split;
   }
-  const int sign = split.order >= FROM_HIGH_END ? -1 : 1;
-  const Rank last = rank_of(rules, search, feature, bins, split.threshold, sign);
+  split.set_size = winner.order % FROM_HIGH_END;
+  const int sign = winner.order >= FROM_HIGH_END ? -1 : 1;
+  const Rank last = rank_of(rules, search, feature, bins, winner.threshold, sign);
+  Sums left = {};
   for (int window = 0, listed = 0; listed < split.set_size; window += WARP) {
     const int bin = window + lane_id();
     const bool is_member = !(last < rank_of(rules, search, feature, bins, bin, sign));
     const u32 members = __ballot_sync(ALL_LANES, is_member);
-    if (is_member) set[listed + __popc(members & ((1u << lane_id()) - 1))] = bin;
+    if (is_member)
+      set[listed + __popc(members & ((1u << lane_id()) - 1))] = bin, left = left + bins[bin];
     listed += __popc(members);
   }
+  split.left = warp_sum(left);
+  return split;
 }

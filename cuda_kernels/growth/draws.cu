@@ -11,10 +11,16 @@ __device__ inline u64 draw(u64 key, u64 number) {
 
 __device__ inline u64 child_key(u64 key, int side) { return draw(~key, side); }
 
-__device__ inline bool is_drawn(Tree tree, u64 key, u64 cut, int feature) {
+// Whether node `id` may split `feature`, if its cut is `cut`.
+__device__ inline bool is_drawn(Tree tree, int id, u64 cut, int feature) {
   const Growth& growth = tree.growth;
   if (growth.masks && !tree.own(growth.masks, growth.data.feature_count)[feature]) return false;
-  return !growth.rules.node_features || draw(key, feature) <= cut;
+  if (growth.rules.node_features && draw(tree.nodes()[id].key, feature) > cut) return false;
+  const int words = growth.sizes.group_words;
+#pragma unroll 1
+  for (int word = 0; word < words; ++word)
+    if (tree.node_groups(id)[word] & growth.groups[(i64)feature * words + word]) return true;
+  return !words;
 }
 
 // A block per job bisects for the cut that `node_features` of the features' hashes lie under.
@@ -29,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS) draw_features(Growth g
           int own = 0;
           for (int feature = threadIdx.x; feature < growth.data.feature_count;
                feature += blockDim.x)
-            own += is_drawn(tree, node.key, cut | bit, feature);
+            own += is_drawn(tree, tree.jobs()[job].node, cut | bit, feature);
           const int drawn = block_prefix(own).total;
           if (drawn <= growth.rules.node_features) cut |= bit;
           if (drawn == growth.rules.node_features) break;

@@ -1,81 +1,138 @@
-// Leaf outputs and split gains. cpu_fallback/growth/gain.py does the same operations in the same
-// order.
+// Leaf outputs and split gains. gain.py does the same operations in the same order on the CPU.
 
 #include "growth/sums.cuh"
 
 // A node's sums as real numbers: the gradient after L1 shrinking, and the hessian plus L2.
 struct Side {
   double gradient, hessian;
+  int rows;
 };
 
-__device__ inline Side side_of(const Rules& rules, double gradient, double hessian, double l2) {
+__device__ inline Side side_of(const Rules& rules, double gradient, double hessian, int rows,
+                               double l2) {
   if (rules.l1 > 0) gradient = copysign(fmax(fabs(gradient) - rules.l1, 0.0), gradient);
-  return {gradient, hessian + l2};
+  return {gradient, hessian + l2, rows};
 }
 
-__device__ inline double output_of(const Rules& rules, Side side) {
+__device__ inline Side side_of(const Rules& rules, const TreeState& state, Sums sums, double l2) {
+  return side_of(rules, sums.g * state.gradient_unit, sums.h * state.hessian_unit, sums.n, l2);
+}
+
+__device__ inline double plain_output(const Rules& rules, Side side) {
   const double output = side.hessian > 0 ? -side.gradient / side.hessian : 0.0;
   return rules.max_output > 0 ? fmin(fmax(output, -rules.max_output), rules.max_output) : output;
+}
+
+__device__ inline double smoothed_output(const Rules& rules, Side side, double towards) {
+  const double output = plain_output(rules, side), weight = rules.path_smoothing;
+  if (!IS_SHAPED || weight <= 0) return output;
+  return (side.rows * output + weight * towards) / (side.rows + weight);
+}
+
+// What a node asks of its children's outputs.
+struct Parent {
+  double output, low, high;
+};
+
+__device__ inline double child_output(const Rules& rules, Side side, const Parent& parent) {
+  const double output = smoothed_output(rules, side, parent.output);
+  if (!IS_SHAPED) return output;
+  return output < parent.low ? parent.low : output > parent.high ? parent.high : output;
 }
 
 __device__ inline double score_of(Side side, double output) {
   return -(2 * side.gradient * output + side.hessian * output * output);
 }
 
-// What the candidates of one node are measured against.
-struct Search {
-  Sums total;
-  double gradient_unit, hessian_unit;
-  double base;   // the score to beat
-  double noise;  // the gain to beat
-
-  __device__ static Search of(const Rules& rules, const TreeState& state, const Node& node) {
-    const Side side = side_of(rules, node.sums.g * state.gradient_unit,
-                              node.sums.h * state.hessian_unit, rules.l2);
-    const double score = score_of(side, output_of(rules, side));
-    return {node.sums, state.gradient_unit, state.hessian_unit, score + rules.min_gain,
-            fabs(score) * NOISE};
-  }
-
-  // The gain of sending `left` to the left; 0 if that is not allowed or not worth it.
-  __device__ double gain(const Rules& rules, Sums left, double l2) const {
-    const Sums right = total - left;
-    if (left.n < rules.min_rows || right.n < rules.min_rows) return 0;
-    const double left_h = left.h * hessian_unit, right_h = right.h * hessian_unit;
-    if (left_h < rules.min_hessian || right_h < rules.min_hessian) return 0;
-    const Side a = side_of(rules, left.g * gradient_unit, left_h, l2);
-    const Side b = side_of(rules, right.g * gradient_unit, right_h, l2);
-    if (a.hessian <= 0 || b.hessian <= 0) return 0;
-    const double score =
-        rules.max_output > 0
-            ? score_of(a, output_of(rules, a)) + score_of(b, output_of(rules, b))
-            : (a.gradient * a.gradient * b.hessian + b.gradient * b.gradient * a.hessian) /
-                  (a.hessian * b.hessian);  // one division instead of two
-    return score - base > noise ? score - base : 0;
-  }
-};
-
-// The total order on candidates, which makes the winner independent of who compares them.
-__device__ inline bool beats(double gain, int feature, int order, const Split& best) {
-  if (gain != best.gain) return gain > best.gain;
-  return gain > 0 && (feature != best.feature ? feature < best.feature : order < best.order);
-}
-
-// The lane with the best of the warp's splits.
-__device__ inline int best_lane(const Split& own) {
-  Split best = own;
-  for (int step = WARP / 2; step; step /= 2) {
-    const double gain = __shfl_xor_sync(ALL_LANES, best.gain, step);
-    const int feature = __shfl_xor_sync(ALL_LANES, best.feature, step);
-    const int order = __shfl_xor_sync(ALL_LANES, best.order, step);
-    if (beats(gain, feature, order, best))
-      best.gain = gain, best.feature = feature, best.order = order;
-  }
-  return __ffs(__ballot_sync(ALL_LANES, !beats(best.gain, best.feature, best.order, own))) - 1;
-}
-
 // The L2 penalty on the children of a split of `feature`.
 __device__ inline double children_l2(const Rules& rules, const Feature& feature) {
   const bool is_sorted = feature.categorical && feature.bins > rules.max_one_hot;
   return is_sorted ? rules.l2 + rules.category_l2 : rules.l2;
+}
+
+// What the candidates of one node are measured against.
+struct Search {
+  Sums total;
+  double gradient_unit, hessian_unit;
+  double bases[2];  // the score to beat, by a numerical and by a categorical split
+  double noise;     // the gain to beat
+  double monotone_factor;
+  Parent parent;
+
+  __device__ static Search of(const Rules& rules, const TreeState& state, const Node& node) {
+    const Side side = side_of(rules, state, node.sums, rules.l2);
+    const double score = score_of(side, smoothed_output(rules, side, node.output));
+    const double as_it_is = rules.path_smoothing > 0 ? score_of(side, node.output) : score;
+    const double lost = rules.penalty * power_of_two(-min(node.depth, 1000));
+    const double kept = rules.free_depth >= node.depth + 1 ? 0 : 1 - lost;
+    return {node.sums,
+            state.gradient_unit,
+            state.hessian_unit,
+            {score + rules.min_gain, as_it_is + rules.min_gain},
+            fabs(score) * NOISE,
+            kept + LEAST_FACTOR,
+            {node.output, node.low, node.high}};
+  }
+};
+
+// Measures one feature's candidates in one node.
+struct Judge {
+  const Rules& rules;
+  const Search& search;
+  int feature;
+  FeatureRule rule;
+  u32 lot;  // picks the one candidate of an extra tree
+
+  __device__ bool tries_one() const { return IS_SHAPED && rules.extra_key; }
+
+  // The gain of sending `left` to the left; 0 if that is not allowed or not worth it.
+  __device__ double gain(Sums left, double l2, bool is_categorical) const {
+    const Sums right = search.total - left;
+    if (left.n < rules.min_rows || right.n < rules.min_rows) return 0;
+    const double left_h = left.h * search.hessian_unit, right_h = right.h * search.hessian_unit;
+    if (left_h < rules.min_hessian || right_h < rules.min_hessian) return 0;
+    const Side a = side_of(rules, left.g * search.gradient_unit, left_h, left.n, l2);
+    const Side b = side_of(rules, right.g * search.gradient_unit, right_h, right.n, l2);
+    if (a.hessian <= 0 || b.hessian <= 0) return 0;
+
+    double score;
+    if (IS_SHAPED) {
+      const double a_output = child_output(rules, a, search.parent);
+      const double b_output = child_output(rules, b, search.parent);
+      if (rule.monotone * (b_output - a_output) < 0) return 0;
+      score = score_of(a, a_output) + score_of(b, b_output);
+    } else {  // one division instead of two
+      score = (a.gradient * a.gradient * b.hessian + b.gradient * b.gradient * a.hessian) /
+              (a.hessian * b.hessian);
+    }
+    const double gain = score - search.bases[is_categorical];
+    if (!(gain > search.noise)) return 0;
+    if (!IS_SHAPED) return gain;
+    return gain * rule.gain_factor * (rule.monotone ? search.monotone_factor : 1);
+  }
+};
+
+// The part of a Split that a thread carries while it searches.
+struct Candidate {
+  double gain;
+  int feature, order, threshold;
+};
+
+// The total order on candidates, which makes the winner independent of who compares them.
+template <class A, class B> __device__ inline bool beats(const A& a, const B& b) {
+  if (a.gain != b.gain) return a.gain > b.gain;
+  return a.gain > 0 && (a.feature != b.feature ? a.feature < b.feature : a.order < b.order);
+}
+
+__device__ inline void offer(Candidate& best, Candidate candidate) {
+  if (beats(candidate, best)) best = candidate;
+}
+
+// The best of the warp's candidates.
+__device__ inline Candidate warp_best(Candidate best) {
+  for (int step = WARP / 2; step; step /= 2) {
+    const auto other = [&](auto field) { return __shfl_xor_sync(ALL_LANES, field, step); };
+    offer(best, {other(best.gain), other(best.feature), other(best.order), other(best.threshold)});
+  }
+  return best;
 }

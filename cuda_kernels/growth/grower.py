@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_gbm.backend.binned import NARROW_CODES, STRIP, TILE, BinnedData, padded_row_bytes
-from gpu_gbm.backend.growth import Batch, GrownTrees, GrowthSettings
+from gpu_gbm.backend.growth import Batch, BinTrees, GrownTrees, GrowthSettings
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.rounds import BUCKETS, EXPONENTS
 from gpu_gbm.backend.workspace import Traits, Workspace, require_finite
@@ -14,7 +14,7 @@ from gpu_gbm.errors import DeviceError
 
 from ..runtime import Gpu
 from .argument import BUILD_THREADS, GROWTH, ROUTE_CHUNK, ROW_THREADS, SCAN_THREADS, growth_source
-from .walk import DeviceCodes
+from .walk import CudaWalker
 
 ROUNDS_PER_GRAPH = 4
 STATIC_SHARED_BYTES = 3072  # the most that a kernel needs beside its tile
@@ -38,7 +38,8 @@ class CudaGrower:
         lanes = TILE if fits else STRIP
         self._tile_bytes = planes * 4 * NARROW_CODES * lanes
         has_categorical = bool(data.layout.features["categorical"].any())
-        self._source = growth_source(settings.constant_hessian, has_categorical, lanes)
+        is_shaped = settings.feature_rules is not None
+        self._source = growth_source(settings.constant_hessian, has_categorical, is_shaped, lanes)
 
         free = gpu.free_bytes()
         self._workspace = Workspace(
@@ -87,7 +88,7 @@ class CudaGrower:
             else:
                 allocate = xp.zeros if name in ("exponents", "marks") else xp.empty
                 self._arrays[name] = allocate((trees, buffer.bytes), np.uint8)
-        self._sets = self._arrays["sets"].view(np.int32)
+        self._sets = self._arrays["sets"].view(np.int32).reshape(trees, *buffers["sets"].shape)
         self._outputs = self._arrays["outputs"].view(np.float64)
         self._row_leaves = self._arrays["pairs"].view(np.int32).ravel()  # reuses their memory
         self._arrays["queues"] = xp.zeros(2, np.int32)
@@ -100,8 +101,11 @@ class CudaGrower:
         """Make the copies of the data that pay and fit, and upload the schedule."""
         gpu, data, layout = self._gpu, self._data, self._data.layout
         by_column = layout.narrow_columns <= MAX_COPIED_COLUMNS and data.narrow.size <= spare_bytes
-        self._codes = DeviceCodes(gpu, data, by_column)
-        self._argument["data"] = self._codes.record
+        self._walker = CudaWalker(gpu, data, by_column)
+        self._argument["data"] = self._walker.record
+        self._arrays["groups"] = gpu.upload(settings.groups)
+        if settings.feature_rules is not None:
+            self._arrays["feature_rules"] = gpu.upload(settings.feature_rules)
 
         scheduler = self._workspace.scheduler
         kept = min(settings.tree_features or layout.narrow_columns, layout.narrow_columns)
@@ -142,9 +146,12 @@ class CudaGrower:
 
         self._launcher("assign_leaves", self._row_blocks(trees), ROW_THREADS, graphs.argument)()
         branches, leaves, sets = (results[name][:trees] for name in RESULTS[1:])
-        on_device = self._arrays["branches"], self._sets, self._outputs
-        grown = GrownTrees(states["leaves"], branches, leaves, sets, *on_device)
-        return grown, self._row_leaves[: trees * rows].reshape(trees, rows)
+        on_device = BinTrees(self._arrays["branches"], self._sets[:trees])
+        row_leaves = self._row_leaves[: trees * rows].reshape(trees, rows)
+        if batch.rows:
+            self._walker.fill(row_leaves, on_device, batch.rows)
+        grown = GrownTrees(states["leaves"], branches, leaves, sets, on_device, self._outputs)
+        return grown, row_leaves
 
     def _upload_draws(self, batch: Batch) -> None:
         if batch.keys is not None:

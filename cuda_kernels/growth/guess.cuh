@@ -25,12 +25,14 @@ __device__ inline int guess(Tree tree, int blocker, int* picked) {
   const int room = (growth.sizes.max_nodes - count) / 2 - remaining + 1;
   const int limit = max(1, min(room, growth.sizes.max_tasks));
   const double top = nodes[blocker].split.gain;
-  const double floor = PATIENCE * fmin(growth.last_cutoffs[tree.index], top);
+  const bool is_depthwise = growth.rules.is_depthwise;
+  const double floor = is_depthwise ? 0 : PATIENCE * fmin(growth.last_cutoffs[tree.index], top);
 
   uncommitted[threadIdx.x] = unexpanded[threadIdx.x] = 0;
   __syncthreads();
   for (int id = threadIdx.x; id < count; id += BUCKETS) {
-    const int bucket = nodes[id].bucket = bucket_of(nodes, id, top, floor);
+    const bool must_wait = is_depthwise && nodes[id].depth != nodes[blocker].depth;
+    const int bucket = nodes[id].bucket = must_wait ? BUCKETS : bucket_of(nodes, id, top, floor);
     if (bucket == BUCKETS) continue;
     atomicAdd(&uncommitted[bucket], 1);
     if (!nodes[id].child) atomicAdd(&unexpanded[bucket], 1);

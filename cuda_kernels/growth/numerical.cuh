@@ -3,25 +3,28 @@
 #include "growth/bins.cuh"
 #include "growth/gain.cuh"
 
+template <class Cells>
+__device__ inline Sums missing_of(const Feature& feature, const Bins<Cells>& bins) {
+  const bool is_stored = feature.missing_bin >= 0 && feature.missing_bin < feature.bins;
+  return is_stored ? bins[feature.missing_bin] : Sums{};
+}
+
 // Each member of the team takes one bin of a window, and improves its own `best`.
 //
 // LightGBM scans downwards with the missing rows on the left, then upwards with them on the right,
 // and keeps the first of equal gains. Those winners are the cuts just below an occupied bin, and
 // just above one, so only they are tried; `order` ranks them as LightGBM would meet them.
 template <int TEAM, class Cells>
-__device__ inline void search_numerical(const Rules& rules, const Search& search, int id,
-                                        const Feature& feature, const Bins<Cells>& bins,
-                                        Split& best) {
+__device__ inline void search_numerical(const Judge& judge, const Feature& feature,
+                                        const Bins<Cells>& bins, Candidate& best) {
   const auto present = [&](int bin) {
     return bin < feature.bins && bin != feature.missing_bin ? bins[bin] : Sums{};
   };
-  const auto consider = [&](Sums left, int order, int threshold, bool default_left) {
-    const double gain = search.gain(rules, left, rules.l2);
-    if (beats(gain, id, order, best)) best = {gain, left, id, order, threshold, default_left, 0};
-  };
-  const bool has_missing_bin = feature.missing_bin >= 0 && feature.missing_bin < feature.bins;
-  Sums carried = has_missing_bin ? bins[feature.missing_bin] : Sums{};  // missing and earlier bins
-  const bool has_missing = carried.n > 0;
+  const int cuts =
+      (feature.missing_bin >= feature.bins - 1 ? feature.missing_bin : feature.bins) - 1;
+  const int drawn = judge.tries_one() ? judge.lot % max(cuts, 1) : 0;
+  Sums carried = missing_of(feature, bins);  // and then the bins of earlier windows
+  const int sides = carried.n ? 2 : 1;
 
   Sums next = present(team_member<TEAM>());
 #pragma unroll 1
@@ -31,14 +34,29 @@ __device__ inline void search_numerical(const Rules& rules, const Search& search
     next = present(bin + TEAM);  // arrives while this window's gains are computed
     const Sums through = carried + (TEAM == 1 ? cell : warp_prefix(cell));
     carried = TEAM == 1 ? through : last_lane(through);
-    if (!cell.n) continue;
-    if (bin > 0) {
-      // Where training had no missing rows, they follow the larger child.
-      const Sums left = through - cell;
-      const bool is_larger = left.n >= search.total.n - left.n;
-      consider(left, -bin, bin - 1, has_missing || feature.missing_bin < 0 || is_larger);
+#pragma unroll 1
+    for (int missing_right = 0; missing_right < sides; ++missing_right) {
+      const int threshold = bin - 1 + missing_right;
+      if (threshold < 0 || threshold >= feature.bins - 1) continue;
+      if (judge.tries_one() ? threshold != drawn : !cell.n) continue;
+      const Sums left = through - (missing_right ? bins[feature.missing_bin] : cell);
+      offer(best, {judge.gain(left, judge.rules.l2, false), judge.feature,
+                   missing_right ? bin : -bin, threshold});
     }
-    if (has_missing && bin < feature.bins - 1)
-      consider(through - bins[feature.missing_bin], bin, bin, false);
   }
+}
+
+// A warp works out the rest of the winning split.
+template <class Cells>
+__device__ inline Split numerical_split(const Search& search, const Feature& feature,
+                                        const Bins<Cells>& bins, Candidate winner) {
+  const Sums missing = missing_of(feature, bins);
+  Sums left = {};
+  for (int bin = lane_id(); bin <= winner.threshold; bin += WARP)
+    if (bin != feature.missing_bin) left = left + bins[bin];
+  left = warp_sum(left) + (winner.order < 0 ? missing : Sums{});
+  // Where training had no missing rows, they follow the larger child.
+  const bool default_left =
+      missing.n ? winner.order < 0 : feature.missing_bin < 0 || left.n >= search.total.n - left.n;
+  return {winner.gain, left, winner.feature, winner.order, winner.threshold, default_left, 0};
 }

@@ -3,40 +3,9 @@
 #include "growth/draws.cu"
 #include "growth/gain.cuh"
 #include "growth/guess.cuh"
+#include "growth/jobs.cuh"
+#include "growth/monotone.cuh"
 #include "growth/replay.cuh"
-
-__device__ inline bool can_split(Tree tree, Sums sums, int depth) {
-  const Rules& rules = tree.growth.rules;
-  return depth < rules.max_depth && sums.n / 2 >= rules.min_rows &&
-         sums.h * tree.state().hessian_unit >= 2 * rules.min_hessian;
-}
-
-// How a node gets a histogram from its own rows. Outliers can only be added in the pool.
-__device__ inline int mode_alone(Tree tree, Sums sums, int depth) {
-  if (!can_split(tree, sums, depth)) return SKIP;
-  return sums.n <= tree.growth.sizes.direct_rows && !tree.state().has_outliers ? DIRECT : BUILD;
-}
-
-__device__ inline Sums child_sums(const Node& node, int side) {
-  return side ? node.sums - node.split.left : node.split.left;
-}
-
-__device__ inline int larger_side(const Node& node) {
-  return node.split.left.n < child_sums(node, 1).n;
-}
-
-__device__ inline int child_mode(Tree tree, const Node& parent, int side) {
-  if (parent.slot >= 0) return side == larger_side(parent) ? SUBTRACT : BUILD;
-  return mode_alone(tree, child_sums(parent, side), parent.depth + 1);
-}
-
-// A histogram is kept if subtracting from it will pay, and the node has enough of the rows: so few
-// nodes do that the pool always has room for two more, and nothing is ever evicted.
-__device__ inline bool keeps_slot(Tree tree, const Node& node) {
-  return node.split.gain > 0 &&
-         mode_alone(tree, child_sums(node, larger_side(node)), node.depth + 1) == BUILD &&
-         (i64)node.sums.n * tree.growth.sizes.kept_slots >= tree.nodes()[0].sums.n;
-}
 
 // Gives each new node the best of its tiles' splits. A warp owns a job.
 __device__ inline void collect_splits(Tree tree) {
@@ -44,55 +13,58 @@ __device__ inline void collect_splits(Tree tree) {
   for (int index = warp_id(); index < tree.state().jobs; index += warps_in_block()) {
     const Job& job = tree.jobs()[index];
     Node& node = tree.nodes()[job.node];
-    Split best = {};
-    i64 best_at = 0;
-    for (int tile = lane_id(); job.search && tile < tree.tile_counts().scanned; tile += WARP) {
-      const Split& split = growth.candidates[tree.candidate(index, tile)];
-      if (beats(split.gain, split.feature, split.order, best))
-        best = split, best_at = tree.candidate(index, tile);
-    }
-    const int winner = best_lane(best);
+    const Split* splits = growth.candidates + tree.candidate(index, 0);
+    Candidate best = {};  // its threshold stands for its tile
+    for (int tile = lane_id(); job.search && tile < tree.tile_counts().scanned; tile += WARP)
+      offer(best, {splits[tile].gain, splits[tile].feature, splits[tile].order, tile});
+    best = warp_best(best);
+    const Split split = best.gain > 0 ? splits[best.threshold] : Split{};
     const int* set =
-        growth.candidate_sets + __shfl_sync(ALL_LANES, best_at, winner) * growth.sizes.set_size;
-    const int set_size = __shfl_sync(ALL_LANES, best.set_size, winner);
-    for (int i = lane_id(); i < set_size; i += WARP) tree.node_set(job.node)[i] = set[i];
-    if (lane_id() != winner) continue;
-    node.split = best;
+        growth.candidate_sets + tree.candidate(index, best.threshold) * growth.sizes.set_size;
+    for (int i = lane_id(); i < split.set_size; i += WARP) tree.node_set(job.node)[i] = set[i];
+    if (lane_id()) continue;
+    node.split = split;
     if (node.slot >= 0 && !keeps_slot(tree, node))
       tree.free_slots()[atomicAdd(&tree.state().free_slots, 1)] = node.slot, node.slot = -1;
   }
 }
 
-__device__ inline Node new_node(Tree tree, Sums sums, double l2) {
-  const TreeState& state = tree.state();
+__device__ inline double output_of_child(Tree tree, const Node& parent, int side) {
   const Rules& rules = tree.growth.rules;
-  Node node = {sums};
-  node.output = output_of(
-      rules, side_of(rules, sums.g * state.gradient_unit, sums.h * state.hessian_unit, l2));
-  node.branch = node.leaf = node.slot = -1;
+  const double l2 = children_l2(rules, tree.growth.data.features[parent.split.feature]);
+  return child_output(rules, side_of(rules, tree.state(), child_sums(parent, side), l2),
+                      {parent.output, parent.low, parent.high});
+}
+
+__device__ inline Node new_node(Sums sums, double output, double low, double high) {
+  Node node = {sums, {}, output, low, high};
+  node.parent = node.branch = node.leaf = node.slot = -1;
   return node;
 }
 
-// Cuts the jobs' rows into chunks that fill whole waves of blocks. A thread owns a job, if
-// `node` is not null; the whole block calls it.
-__device__ inline void write_jobs(Tree tree, const Node* node, Job job) {
-  const Sizes& sizes = tree.growth.sizes;
-  const int rows = node && job.mode == BUILD ? node->sums.n : 0;
-  const i64 total = block_prefix(rows).total;
-  const i64 waves = total / ((i64)sizes.max_chunk * sizes.wave) + 1;
-  const i64 chunk_rows = max(total / (waves * sizes.wave) + 1, (i64)sizes.min_chunk);
-  job.chunks = divide_up<i64>(rows, chunk_rows);
-  const Prefix<int> chunks = block_prefix(job.chunks);
-  job.first_chunk = chunks.before;
-  job.accumulates =
-      job.mode == BUILD && (job.chunks > 1 || tree.state().has_outliers || sizes.has_overflow);
-  if (node) tree.jobs()[threadIdx.x] = job;
-  if (threadIdx.x == 0) tree.state().job_chunks = chunks.total;
+// Writes child `id`, all but its slot.
+__device__ inline void make_child(Tree tree, int parent_id, int side, int id) {
+  const Growth& growth = tree.growth;
+  const Node& parent = tree.nodes()[parent_id];
+  Node node = new_node(child_sums(parent, side), output_of_child(tree, parent, side), parent.low,
+                       parent.high);
+  node.key = child_key(parent.key, side), node.parent = parent_id, node.depth = parent.depth + 1;
+  node.anchor = first_row(parent_id, parent) + side * parent.rows;
+  if (const int monotone = IS_SHAPED ? growth.feature_rules[parent.split.feature].monotone : 0) {
+    const double sibling = output_of_child(tree, parent, 1 - side);
+    const double bound = growth.rules.is_intermediate ? sibling : (node.output + sibling) / 2;
+    if ((monotone > 0) == side) node.low = bound;
+    else node.high = bound;
+  }
+  tree.nodes()[id] = node;
+  const int words = growth.sizes.group_words;
+  for (int word = 0; word < words; ++word)
+    tree.node_groups(id)[word] =
+        tree.node_groups(parent_id)[word] & growth.groups[(i64)parent.split.feature * words + word];
 }
 
 // Makes the children of as many picked nodes as the pool has slots for. A thread owns a child.
 __device__ inline void expand(Tree tree, const int* picked, int picks) {
-  const Growth& growth = tree.growth;
   TreeState& state = tree.state();
   const int task = threadIdx.x / 2, side = threadIdx.x % 2, id = state.nodes + threadIdx.x;
   const int parent_id = picked[task < picks ? task : 0], free_slots = state.free_slots;
@@ -108,12 +80,9 @@ __device__ inline void expand(Tree tree, const int* picked, int picks) {
   const Prefix<int> chunks =
       block_prefix(fits && !side ? (int)divide_up<i64>(parent.rows, ROUTE_CHUNK) : 0);
   if (fits) {
-    const double l2 = children_l2(growth.rules, growth.data.features[parent.split.feature]);
-    Node node = new_node(tree, child_sums(parent, side), l2);
-    node.key = child_key(parent.key, side), node.parent = parent_id, node.depth = parent.depth + 1;
-    node.slot = slot, node.anchor = first_row(parent_id, parent) + side * parent.rows;
-    tree.nodes()[id] = node;
-    job.search = can_split(tree, node.sums, node.depth);
+    make_child(tree, parent_id, side, id);
+    tree.nodes()[id].slot = slot;
+    job.search = can_split(tree, child_sums(parent, side), parent.depth + 1);
     if (!side) parent.child = id, tree.tasks()[task] = {parent_id, chunks.before};
   }
   write_jobs(tree, fits ? tree.nodes() + id : nullptr, job);
@@ -122,25 +91,52 @@ __device__ inline void expand(Tree tree, const int* picked, int picks) {
   state.jobs = jobs, state.tasks = jobs / 2, state.task_chunks = chunks.total;
 }
 
-// Makes the root, whose sums `quantize` has left in place, and its job.
+// Makes the next round search node `id` alone. The whole block calls it.
+__device__ inline void search_alone(Tree tree, int id) {
+  TreeState& state = tree.state();
+  Node& node = tree.nodes()[id];
+  Job job = {id};
+  if (threadIdx.x == 0) {
+    job.mode = node.slot >= 0     ? STORED
+               : state.not_finite ? SKIP
+                                  : mode_alone(tree, node.sums, node.depth);
+    job.search = job.mode != SKIP;
+    if (job.mode == BUILD) node.slot = tree.free_slots()[--state.free_slots];
+    state.jobs = 1, state.tasks = state.task_chunks = 0;
+  }
+  write_jobs(tree, threadIdx.x ? nullptr : &node, job);
+}
+
+// Brings a leaf's monotone bounds up to date, and tells whether its split no longer keeps to them.
+// Bounds only lower gains, so that need not be known until the leaf is the best.
+__device__ inline bool is_outdated(Tree tree, int id) {
+  const Node& node = tree.nodes()[id];
+  const double output = threadIdx.x == 0 ? output_of_child(tree, node, 0) : 0;
+  const double other = threadIdx.x == 0 ? output_of_child(tree, node, 1) : 0;
+  tighten(tree, id);
+  return __syncthreads_or(threadIdx.x == 0 &&
+                          (fmin(output, other) < node.low || fmax(output, other) > node.high));
+}
+
+// Makes the root, whose sums `quantize` has left in place.
 extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth) {
   const Tree tree{growth, (int)blockIdx.x};
   TreeState& state = tree.state();
   Node& root = tree.nodes()[0];
   for (int i = threadIdx.x; i < growth.sizes.slots; i += blockDim.x) tree.free_slots()[i] = i;
-  Job job = {};
+  for (int i = threadIdx.x; i < growth.sizes.group_words; i += blockDim.x)
+    tree.node_groups(0)[i] = ~0ULL;
   if (threadIdx.x == 0) {
-    root = new_node(tree, make_sums(root.sums.g, root.sums.h, tree.sample_size()), growth.rules.l2);
-    root.leaf = 0, root.rows = root.anchor = root.sums.n;
+    const Sums sums = make_sums(root.sums.g, root.sums.h, tree.sample_size());
+    const Side side = side_of(growth.rules, state, sums, growth.rules.l2);
+    root = new_node(sums, plain_output(growth.rules, side), -infinity(), infinity());
+    root.leaf = 0, root.rows = root.anchor = sums.n;
     root.key = growth.keys ? growth.keys[tree.index] : 0;
-    job.mode = state.not_finite ? SKIP : mode_alone(tree, root.sums, 0);
-    job.search = job.mode != SKIP;
-    state.free_slots = growth.sizes.slots;
-    if (job.mode == BUILD) root.slot = --state.free_slots;
-    state.nodes = state.leaves = state.jobs = 1;
+    state.nodes = state.leaves = 1, state.free_slots = growth.sizes.slots;
     if (tree.index == 0) *growth.queues = {};
   }
-  write_jobs(tree, threadIdx.x ? nullptr : &root, job);
+  __syncthreads();
+  search_alone(tree, 0);
 }
 
 extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
@@ -152,7 +148,11 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
   collect_splits(tree);
   const int blocker = replay(tree);
   if (threadIdx.x == 0) ++state.rounds;
-  if (blocker >= 0) return expand(tree, picked, guess(tree, blocker, picked));
+  if (blocker >= 0) {
+    if (IS_SHAPED && growth.rules.is_intermediate && is_outdated(tree, blocker))
+      return search_alone(tree, blocker);
+    return expand(tree, picked, guess(tree, blocker, picked));
+  }
 
   write_tree(tree);
   if (threadIdx.x) return;

@@ -10,18 +10,20 @@ struct Heap {
   HeapEntry* rest;
   const Node* nodes;
   int size;
+  bool is_depthwise;
 
   __device__ HeapEntry& operator[](int at) const { return at < SHARED_HEAP ? top[at] : rest[at]; }
 
   // LightGBM's order: the larger gain, then the lower feature, then the lower leaf.
   __device__ bool precedes(HeapEntry a, HeapEntry b) const {
+    if (a.level != b.level) return a.level < b.level;
     if (a.gain != b.gain) return a.gain > b.gain;
     const Node &x = nodes[a.node], &y = nodes[b.node];
     return x.split.feature != y.split.feature ? x.split.feature < y.split.feature : x.leaf < y.leaf;
   }
 
   __device__ void push(int node) {
-    const HeapEntry entry = {nodes[node].split.gain, node};
+    const HeapEntry entry = {nodes[node].split.gain, node, is_depthwise ? nodes[node].depth : 0};
     if (entry.gain <= 0) return;
     int at = size++;
     for (; at && precedes(entry, (*this)[(at - 1) / 2]); at = (at - 1) / 2)
@@ -48,7 +50,10 @@ __device__ inline int commit_splits(Tree tree, Heap heap) {
   Node* nodes = tree.nodes();
   int leaves = state.leaves, blocker = -1;
   double cutoff = state.cutoff;
-  if (state.nodes == 1) heap.push(0);
+  if (state.jobs == 1) {  // the root, or the best leaf after another search
+    if (heap.size) heap.pop();
+    heap.push(tree.jobs()[0].node);
+  }
   while (leaves < tree.growth.rules.max_leaves && heap.size) {
     const HeapEntry best = heap[0];
     const int left = nodes[best.node].child;
@@ -74,7 +79,9 @@ __device__ inline int replay(Tree tree) {
   const int size = tree.state().heap_size;
   for (int i = threadIdx.x; i < min(size, SHARED_HEAP); i += blockDim.x) top[i] = stored[i];
   __syncthreads();
-  if (threadIdx.x == 0) blocker = commit_splits(tree, {top, stored, tree.nodes(), size});
+  if (threadIdx.x == 0)
+    blocker =
+        commit_splits(tree, {top, stored, tree.nodes(), size, tree.growth.rules.is_depthwise != 0});
   __syncthreads();
   for (int i = threadIdx.x; i < min(tree.state().heap_size, SHARED_HEAP); i += blockDim.x)
     stored[i] = top[i];
@@ -110,7 +117,8 @@ __device__ inline void write_tree(Tree tree) {
       const double output = id ? node.output : 0;  // a tree that cannot split adds nothing
       tree.own(growth.leaves, room)[node.leaf] = {output, weight, node.sums.n};
       tree.own(growth.outputs, room)[node.leaf] = output;
-      if (id == 0) tree.own(growth.branches, room - 1)->left = 0;
     }
   }
+  for (int unused = tree.state().leaves - 1 + threadIdx.x; unused < room - 1; unused += blockDim.x)
+    tree.own(growth.branches, room - 1)[unused].left = 0;
 }

@@ -25,59 +25,74 @@ struct PoolCells {
 };
 
 template <int TEAM, class Cells>
-__device__ inline void search_feature(Tree tree, const Node& node, const Search& search,
-                                      Cells cells, TileFeature listed, Split& best) {
-  const Rules& rules = tree.growth.rules;
-  const Feature& feature = tree.growth.data.features[listed.feature];
+__device__ inline void search_feature(Tree tree, int id, const Search& search, Cells cells,
+                                      TileFeature listed, Candidate& best) {
+  const Growth& growth = tree.growth;
+  const Node& node = tree.nodes()[id];
+  const Feature& feature = growth.data.features[listed.feature];
   cells.template prepare<TEAM>(feature);
-  if (!is_drawn(tree, node.key, node.feature_cut, listed.feature)) return;
+  if (!is_drawn(tree, id, node.feature_cut, listed.feature)) return;
   const auto bins = bins_of<TEAM>(cells, cells.first(feature, listed), feature, search.total);
-  if (search.total.n - bins.elided.n < rules.min_rows) return;
+  if (search.total.n - bins.elided.n < growth.rules.min_rows) return;
+
+  Judge judge = {growth.rules, search, listed.feature};
+  if (IS_SHAPED) judge.rule = growth.feature_rules[listed.feature];
+  if (judge.tries_one()) judge.lot = draw(node.key ^ growth.rules.extra_key, listed.feature) >> 32;
   if (HAS_CATEGORICAL && TEAM == WARP && feature.categorical)
-    search_categorical(rules, search, listed.feature, feature, bins, best);
-  else search_numerical<TEAM>(rules, search, listed.feature, feature, bins, best);
+    search_categorical(judge, feature, bins, best);
+  else search_numerical<TEAM>(judge, feature, bins, best);
+}
+
+// One warp turns the tile's best candidate into a split.
+template <class Cells>
+__device__ inline Split complete(Tree tree, const Search& search, Cells cells, const Tile& tile,
+                                 Candidate winner, int* set) {
+  int first = 0;
+  const Feature& feature = tree.growth.data.features[winner.feature];
+  for (int i = lane_id(); i < tile.features; i += WARP) {
+    const TileFeature listed = tree.features_of(tile)[i];
+    if (listed.feature == winner.feature) first = cells.first(feature, listed);
+  }
+  const auto bins = bins_of<WARP>(cells, warp_sum(first), feature, search.total);
+  if (HAS_CATEGORICAL && feature.categorical)
+    return categorical_split(tree.growth.rules, search, feature, bins, winner, set);
+  return numerical_split(search, feature, bins, winner);
 }
 
 struct ScanScratch {
   Search search;
-  Split warp_best[SCAN_THREADS / WARP];
+  Candidate warp_bests[SCAN_THREADS / WARP];
 };
 
 // The whole block calls it, with `cells` complete, and passes a barrier before it calls again.
 template <class Cells>
 __device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells,
                                  ScanScratch& scratch) {
-  auto& [search, warp_best] = scratch;
   const Growth& growth = tree.growth;
-  const Node& node = tree.nodes()[tree.jobs()[job].node];
-  if (threadIdx.x == 0) search = Search::of(growth.rules, tree.state(), node);
+  const int id = tree.jobs()[job].node;
+  if (threadIdx.x == 0) scratch.search = Search::of(growth.rules, tree.state(), tree.nodes()[id]);
   __syncthreads();
 
   const Tile& tile = tree.tile(tile_index);
   const TileFeature* listed = tree.features_of(tile);
-  Split best = {};
+  Candidate best = {};
   for (int i = threadIdx.x; i < tile.small_features; i += blockDim.x)
-    search_feature<1>(tree, node, search, cells, listed[i], best);
+    search_feature<1>(tree, id, scratch.search, cells, listed[i], best);
   // Counting down gives the large features to the warps that had no small ones.
   for (int i = tile.small_features + warps_in_block() - 1 - warp_id(); i < tile.features;
        i += warps_in_block())
-    search_feature<WARP>(tree, node, search, cells, listed[i], best);
-  if (lane_id() == (__any_sync(ALL_LANES, best.gain > 0) ? best_lane(best) : 0))
-    warp_best[warp_id()] = best;
+    search_feature<WARP>(tree, id, scratch.search, cells, listed[i], best);
+  if (__any_sync(ALL_LANES, best.gain > 0)) best = warp_best(best);
+  if (lane_id() == 0) scratch.warp_bests[warp_id()] = best;
   __syncthreads();
   if (warp_id()) return;
 
-  const Split& winner = warp_best[best_lane(warp_best[lane_id() % warps_in_block()])];
+  best = warp_best(scratch.warp_bests[lane_id() % warps_in_block()]);
   const i64 candidate = tree.candidate(job, tile_index);
-  if (lane_id() == 0) growth.candidates[candidate] = winner;
-#if HAS_CATEGORICAL
-  if (!winner.set_size) return;
-  while (listed->feature != winner.feature) ++listed;
-  const Feature& feature = growth.data.features[winner.feature];
-  const auto bins = bins_of<WARP>(cells, cells.first(feature, *listed), feature, search.total);
-  list_set(growth.rules, search, feature, bins, winner,
-           growth.candidate_sets + candidate * growth.sizes.set_size);
-#endif
+  int* set = growth.candidate_sets + candidate * growth.sizes.set_size;
+  const Split split =
+      best.gain > 0 ? complete(tree, scratch.search, cells, tile, best, set) : Split{};
+  if (lane_id() == 0) growth.candidates[candidate] = split;
 }
 
 // A block per job and tile. It builds a direct job's histogram itself, in shared memory.

@@ -58,6 +58,11 @@ struct Tree {
   __device__ int* node_set(int node) const {
     return growth.node_sets + ((i64)index * growth.sizes.max_nodes + node) * growth.sizes.set_size;
   }
+  // The interaction groups that hold every feature on a node's path.
+  __device__ u64* node_groups(int node) const {
+    return growth.node_groups +
+           ((i64)index * growth.sizes.max_nodes + node) * growth.sizes.group_words;
+  }
   __device__ i64 candidate(int job, int tile) const {
     return ((i64)index * 2 * growth.sizes.max_tasks + job) * growth.sizes.tiles + tile;
   }

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gpu_gbm.backend.binned import BinnedData
-from gpu_gbm.backend.growth import GrownTrees
+from gpu_gbm.backend.growth import BinTrees, RowSample
 from gpu_gbm.backend.records import Array, record
 
 from ..runtime import Gpu
 from ..source import pointer, source
 
-THREADS = 256
+THREADS, BLOCKS_PER_MULTIPROCESSOR = 512, 4
 
 CODES = record(
     "Codes",
@@ -28,16 +28,24 @@ CODES = record(
     columns=np.int32,
     wide_bytes=np.int32,
 )
+WALK = record(
+    "Walk",
+    branches=pointer("const GrownBranch"),
+    sets=pointer("const int"),
+    trees=np.int32,
+    room=np.int32,
+    set_size=np.int32,
+)
 
 
-class DeviceCodes:
-    """A CODES record, and the arrays that it points to.
+class CudaWalker:
+    """Also has `record`, which shows the data to other kernels.
 
     Reading one feature of many rows is cheaper `by_column`, which takes a transposed copy.
     """
 
     def __init__(self, gpu: Gpu, data: BinnedData, by_column: bool = False) -> None:
-        layout = data.layout
+        self._gpu, self._rows, layout = gpu, data.rows, data.layout
         narrow = data.narrow[:, : layout.narrow_columns].T.copy() if by_column else data.narrow
         self._arrays = {
             "features": gpu.upload(layout.features),
@@ -60,14 +68,18 @@ class DeviceCodes:
         )
         self.record["wide_bytes"] = data.wide.dtype.itemsize
 
-
-class CudaWalker:
-    def __init__(self, gpu: Gpu, data: BinnedData) -> None:
-        self._gpu, self._rows, self._codes = gpu, data.rows, DeviceCodes(gpu, data)
-        self._kernel = gpu.kernel(source("growth/walk.cu"), "find_leaves")
-
-    def find_leaves(self, trees: GrownTrees) -> Array:
+    def find_leaves(self, trees: BinTrees) -> Array:
         leaves = self._gpu.xp.empty((len(trees.sets), self._rows), np.int32)
-        arguments = self._codes.record, trees.device_branches, trees.device_sets, *trees.sets.shape
-        self._kernel(-(-self._rows // THREADS), THREADS, *arguments, leaves)
+        self.fill(leaves, trees, None)
         return leaves
+
+    def fill(self, leaves: Array, trees: BinTrees, skipped: RowSample | None) -> None:
+        """Write the leaves of all rows but those of a sample."""
+        gpu, count = self._gpu, len(trees.sets)
+        addresses = gpu.address(trees.branches), gpu.address(trees.sets)
+        walk = np.array([(*addresses, *trees.sets.shape)], WALK)
+        enough = -(-BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors // count)
+        blocks = count * min(enough, -(-self._rows // THREADS))
+        sample = (skipped.order, skipped.size) if skipped else (None, None)
+        kernel = gpu.kernel(source("growth/walk.cu"), "find_leaves")
+        kernel(blocks, THREADS, self.record, walk, *sample, leaves)

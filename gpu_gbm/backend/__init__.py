@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused
-from gpu_gbm.backend.growth import Grower, GrowthSettings, Walker
+from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array, HostArray
 
@@ -33,6 +33,15 @@ class Backend(Protocol):
 
     def sum(self, values: Array) -> float:
         """The sum of a contiguous float64 array, which does not depend on the values' order."""
+
+    def select(self, keys: Array, count: int) -> Array:
+        """A cut, int64 [1], that the `count` smallest of `keys` are at most and the rest exceed.
+
+        Keys are int64, not negative, and distinct at the cut.
+        """
+
+    def partition(self, kept: Array, out: RowSample) -> RowSample:
+        """List the rows where `kept` is true, and then the others."""
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         """Set aside the memory to grow trees on `data`."""

@@ -89,9 +89,9 @@ class Value:
     def __rshift__(self, places: int) -> "Value":
         return _apply("shift_right", self, places)
 
-    def __getitem__(self, index: "Value") -> "Value":
+    def __getitem__(self, index: "Value | int") -> "Value":
         """Read this argument at `index` instead of at the current row."""
-        return Value("take", self.kind, index, literal=self.literal)
+        return Value("take", self.kind, to_int(index), literal=self.literal)
 
 
 ROW = Value("row", Kind.INT)

@@ -16,6 +16,10 @@ RULES = record(
     min_hessian=np.float64,
     category_l2=np.float64,
     category_smoothing=np.float64,
+    path_smoothing=np.float64,
+    free_depth=np.float64,  # monotone splits above this depth keep next to none of their gain
+    penalty=np.float64,  # deeper ones lose this share of it, halved for each level
+    extra_key=np.uint64,  # if not 0, each feature tries one split, drawn with this
     min_rows=np.int32,  # at least 1
     max_depth=np.int32,
     max_leaves=np.int32,
@@ -23,8 +27,12 @@ RULES = record(
     max_set=np.int32,  # the most categories that a split sends left
     min_group=np.int32,
     node_features=np.int32,  # how many of its tree's features a node draws; 0: all
+    is_depthwise=np.int32,  # shallower leaves split first
+    is_intermediate=np.int32,  # monotone bounds come from all comparable leaves, not from midpoints
     outlier_shift=np.int32,  # up to rows >> this may leave the fast path; see quantize
 )
+
+FEATURE_RULE = record("FeatureRule", gain_factor=np.float64, monotone=np.int32)  # -1, 0 or 1
 
 GROWN_BRANCH = record(
     "GrownBranch",
@@ -47,6 +55,8 @@ class GrowthSettings:
     """What stays the same from one iteration to the next."""
 
     rules: HostArray  # one RULES record
+    feature_rules: HostArray | None  # FEATURE_RULE [feature]; None if none shapes outputs or gains
+    groups: HostArray  # uint64 [feature, word]: a path's features must share a bit, if any
     classes: int
     constant_hessian: bool  # every hessian is 1, so counts serve as their sums
     tree_features: int | None  # how many features each tree is given, if not all
@@ -55,7 +65,7 @@ class GrowthSettings:
 
 @dataclass(frozen=True)
 class RowSample:
-    """The rows that trees are grown on. Each tree must be given at least one."""
+    """The rows that trees are grown on."""
 
     order: Array  # int32: every row once, the sampled ones first
     size: Array  # int32 [1]
@@ -74,6 +84,14 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class BinTrees:
+    """Trees over bins in the back end's memory. Branches that a tree lacks have `left` 0."""
+
+    branches: Array  # GROWN_BRANCH [tree, branch]
+    sets: Array  # int32 [tree, branch, member]: the bins that go left, ascending
+
+
+@dataclass(frozen=True)
 class GrownTrees:
     """A batch of trees over bins, numbered as LightGBM does: branch k is the k-th split.
 
@@ -83,9 +101,8 @@ class GrownTrees:
     leaf_counts: HostArray  # [tree]
     branches: HostArray  # GROWN_BRANCH [tree, branch]
     leaves: HostArray  # GROWN_LEAF [tree, leaf]
-    sets: HostArray  # int32 [tree, branch, member]: the bins that go left, ascending
-    device_branches: Array
-    device_sets: Array
+    sets: HostArray
+    on_device: BinTrees
     device_outputs: Array  # float64 [tree, leaf]
 
 
@@ -101,5 +118,5 @@ class Grower(Protocol):
 class Walker(Protocol):
     """Sends one table's rows down trees that were grown on another."""
 
-    def find_leaves(self, trees: GrownTrees) -> Array:
+    def find_leaves(self, trees: BinTrees) -> Array:
         """Every row's leaf: int32 [tree, row]."""

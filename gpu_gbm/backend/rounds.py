@@ -14,6 +14,7 @@ EXPANSIONS_PER_LEAF = 4  # room for wrong guesses
 PATIENCE = 0.8  # nodes whose gain is under this share of the last tree's smallest wait their turn
 BUCKETS, BUCKET_SHIFT = 1024, 48  # guesses rank gains by their bits, 16 buckets to the octave
 NOISE = 2.0**-46  # a gain under this share of the node's score is rounding error
+LEAST_FACTOR = 1e-15  # what the monotone penalty leaves of a gain at the least
 FROM_HIGH_END = 2**30  # in the `order` of a set that grew from the high end, beside its size
 
 FAST_BITS = 23  # the histograms' fast path takes integers of up to 2**23 in size
@@ -28,6 +29,7 @@ SKIP = 0  # it needs none
 DIRECT = 1  # built and scanned in cache, and never stored
 BUILD = 2  # built from its rows, into a slot of the pool
 SUBTRACT = 3  # its parent's minus its sibling's, in its parent's slot
+STORED = 4  # it still has one, and is searched again under tighter bounds
 
 SUMS = record("Sums", g=np.int64, h=np.int64, n=np.int32)  # in the tree's units; n is a true count
 
@@ -47,6 +49,8 @@ NODE = record(
     sums=SUMS,
     split=SPLIT,
     output=np.float64,
+    low=np.float64,  # monotone bounds on its children's outputs
+    high=np.float64,
     key=np.uint64,  # a hash of the path from the root
     feature_cut=np.uint64,  # features whose hash is above this are not searched
     parent=np.int32,
@@ -60,7 +64,7 @@ NODE = record(
     rows=np.int32,  # how many it has there; `sums.n` would also count other workers' rows
 )
 
-HEAP_ENTRY = record("HeapEntry", gain=np.float64, node=np.int32)
+HEAP_ENTRY = record("HeapEntry", gain=np.float64, node=np.int32, level=np.int32)
 TASK = record("Task", node=np.int32, first_chunk=np.int32)  # a node whose rows are to be routed
 JOB = record(  # a node whose histogram is needed
     "Job",
@@ -100,6 +104,7 @@ SIZES = record(
     max_nodes=np.int32,
     max_tasks=np.int32,
     set_size=np.int32,
+    group_words=np.int32,
     slots=np.int32,  # per tree
     kept_slots=np.int32,  # a node keeps its slot if it has 1 / kept_slots of the rows
     direct_rows=np.int32,  # a node of up to this many rows is cheaper to build than to store

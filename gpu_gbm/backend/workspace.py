@@ -58,6 +58,9 @@ class Workspace:
         sizes["has_overflow"] = self.scheduler.has_overflow
         sizes["max_nodes"] = 2 * rounds.EXPANSIONS_PER_LEAF * rules["max_leaves"] + 1
         sizes["max_tasks"] = min(rounds.MAX_TASKS, rules["max_leaves"])
+        if rules["is_intermediate"]:
+            sizes["max_tasks"] = 1  # any split may change the next one's bounds
+        sizes["group_words"] = settings.groups.shape[1]
         features = data.layout.features
         most_levels = np.max(features["bins"], where=features["categorical"] != 0, initial=0)
         sizes["set_size"] = min(rules["max_set"], most_levels // 2)
@@ -112,6 +115,7 @@ def _buffers(sizes: HostArray, leaves: int, constant_hessian: bool) -> dict[str,
         "row_lists": Buffer(np.int32, (2, rows)),  # nodes use the one of their depth's parity
         "nodes": Buffer(rounds.NODE, (nodes,)),
         "node_sets": Buffer(np.int32, (nodes, set_size)),
+        "node_groups": Buffer(np.uint64, (nodes, int(sizes["group_words"][0]))),
         "heap": Buffer(rounds.HEAP_ENTRY, (leaves,)),
         "tasks": Buffer(rounds.TASK, (tasks,)),
         "jobs": Buffer(rounds.JOB, (2 * tasks,)),

@@ -1,22 +1,64 @@
 """Translates parameters into what a grower takes."""
 
+from dataclasses import fields
+from decimal import Decimal
+
 import numpy as np
 
-from gpu_gbm.backend.growth import RULES
+from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.growth import FEATURE_RULE, RULES, GrowthSettings
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.boosting import draws, objectives
+from gpu_gbm.boosting.feature_sampling import FeatureSampler
 from gpu_gbm.boosting.targets import Targets
-from gpu_gbm.params import Params
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import Params, learning
+from gpu_gbm.params.declaration import INT_MAX
 
-INT_MAX = 2**31 - 1
 OUTLIER_SHIFT = 8  # one row in 256 may take the histograms' slow path
 WIDE_WEIGHTS = 2**12  # if weights span more than this, any number of rows may
+FIXED_IN_A_FIT = ("boosting", "device_type", "gpu_device_id", "objective", "num_class")
 
 
-def growth_rules(params: Params, targets: Targets) -> HostArray:
-    min_rows = max(1, params.min_data_in_leaf)
+def growth_settings(
+    params: Params,
+    objective: objectives.Objective,
+    targets: Targets,
+    data: BinnedData,
+    sampler: FeatureSampler,
+    constant_hessian: bool,
+) -> GrowthSettings:
+    if any(params.monotone_constraints) and objective.renews_leaves:
+        raise InputError(
+            f"Objective {params.objective} sets leaf values after growing, "
+            "so it cannot keep monotone_constraints."
+        )
+    pool_bytes = int(min(params.histogram_pool_size, 2**30) * 2**20)
+    return GrowthSettings(
+        rules=_rules(params, targets, sampler.node_features),
+        feature_rules=_feature_rules(params, data.layout.features),
+        groups=_groups(params, len(data.layout.features)),
+        classes=objective.classes,
+        constant_hessian=constant_hessian,
+        tree_features=sampler.tree_features,
+        pool_bytes=max(1, pool_bytes) if params.histogram_pool_size > 0 else None,
+    )
+
+
+def require_resettable(before: Params, after: Params) -> None:
+    """Raise if `after` changes something that the fit so far rests on."""
+    for name in (*FIXED_IN_A_FIT, *(field.name for field in fields(learning.Binning))):
+        if getattr(before, name) != getattr(after, name):
+            raise InputError(f"Parameter {name} cannot change during a fit.")
+    if objectives.from_params(before).header != objectives.from_params(after).header:
+        raise InputError("The objective's link from scores to outputs cannot change during a fit.")
+
+
+def _rules(params: Params, targets: Targets, node_features: int) -> HostArray:
+    min_rows = max(2 if params.path_smooth > 0 else 1, params.min_data_in_leaf)
     max_depth = params.max_depth if params.max_depth > 0 else INT_MAX
-    # Leaves that cannot exist get no memory.
-    reachable = min(targets.rows // min_rows, 2 ** min(max_depth, 31))
+    reachable = min(targets.rows // min_rows, 2 ** min(max_depth, 31))  # others get no memory
+    penalty, is_monotone = min(params.monotone_penalty, 1000), any(params.monotone_constraints)
     values = {
         "l1": params.lambda_l1,
         "l2": params.lambda_l2,
@@ -25,21 +67,57 @@ def growth_rules(params: Params, targets: Targets) -> HostArray:
         "min_hessian": params.min_sum_hessian_in_leaf,
         "category_l2": params.cat_l2,
         "category_smoothing": params.cat_smooth,
+        "path_smoothing": params.path_smooth,
+        "free_depth": penalty,
+        "penalty": penalty if penalty <= 1 else float(2 ** Decimal(penalty - 1)),
+        "extra_key": draws.key(params.extra_seed, "extra") | 1 if params.extra_trees else 0,
         "min_rows": min_rows,
         "max_depth": max_depth,
         "max_leaves": max(2, min(params.num_leaves, reachable)),
         "max_one_hot": params.max_cat_to_onehot,
         "max_set": params.max_cat_threshold,
         "min_group": params.min_data_per_group,
+        "node_features": node_features,
+        "is_depthwise": params.grow_policy == "depthwise",
+        "is_intermediate": is_monotone and params.monotone_constraints_method != "basic",
         "outlier_shift": 0 if _has_wide_weights(targets) else OUTLIER_SHIFT,
     }
-    rules = np.zeros(1, RULES)
-    for name, value in values.items():
-        rules[name] = min(value, INT_MAX) if isinstance(value, int) else value
-    return rules
+    return np.array([tuple(values[name] for name in RULES.names or ())], RULES)
 
 
 def _has_wide_weights(targets: Targets) -> bool:
     if (weight := targets.weight) is None:
         return False
     return bool(((weight > 0) & (weight * WIDE_WEIGHTS < weight.max())).any())
+
+
+def _feature_rules(params: Params, features: HostArray) -> HostArray | None:
+    for name in ("monotone_constraints", "feature_contri"):
+        if len(getattr(params, name)) not in (0, len(features)):
+            given = len(getattr(params, name))
+            raise InputError(f"{name} has {given} entries, for {len(features)} features.")
+    if not set(params.monotone_constraints) <= {-1, 0, 1}:
+        raise InputError("Each of monotone_constraints must be -1, 0 or 1.")
+    if not np.isfinite(params.feature_contri).all():
+        raise InputError("Each of feature_contri must be finite.")
+    shapes_outputs = params.path_smooth or params.max_delta_step > 0
+    shapes_gains = params.extra_trees or params.feature_contri
+    if not (shapes_outputs or shapes_gains or any(params.monotone_constraints)):
+        return None
+
+    rules = np.zeros(len(features), FEATURE_RULE)
+    rules["gain_factor"] = np.maximum(params.feature_contri or 1, 0)
+    rules["monotone"] = params.monotone_constraints or 0
+    for feature in np.flatnonzero(rules["monotone"] * features["categorical"])[:1]:
+        raise InputError(f"Feature {feature} is categorical, so it cannot be monotone.")
+    return rules
+
+
+def _groups(params: Params, features: int) -> HostArray:
+    groups = params.interaction_constraints
+    bits = np.zeros((features, -(-len(groups) // 64)), np.uint64)
+    for number, group in enumerate(groups):
+        if not all(0 <= feature < features for feature in group):
+            raise InputError(f"interaction_constraints has {list(group)}, for {features} features.")
+        bits[list(group), number // 64] |= np.uint64(1 << number % 64)
+    return bits

@@ -48,9 +48,37 @@ class Params(
             choices.METRICS.canonical("metric", values.get("objective", cls.objective))
         ]
         values["metric"] = tuple(name for name in metrics if name != choices.NO_METRIC)
+        if values.get("boosting") == "goss":
+            values |= {"boosting": "gbdt", "data_sample_strategy": "goss"}
         params = cls(**values)
+        params._check_sampling()
         params._check_classes()
         return params
+
+    @property
+    def is_random(self) -> bool:
+        """Whether two attempts at one iteration can differ."""
+        fractions = self.feature_fraction, self.feature_fraction_bynode
+        samples = self.uses_goss or self.uses_bagging or min(fractions) < 1
+        return samples or self.extra_trees or self.boosting == "dart"
+
+    def _check_sampling(self) -> None:
+        if (
+            self.uses_goss
+            and self.bagging_freq > 0
+            and (self.bagging_fraction < 1 or self.bags_by_label)
+        ):
+            raise InputError("GOSS and bagging cannot both sample the rows. Set bagging_freq=0.")
+        rates = self.top_rate, self.other_rate
+        if self.uses_goss and (min(rates) <= 0 or sum(rates) > 1):
+            raise InputError("GOSS needs top_rate and other_rate above 0, and at most 1 together.")
+        if self.uses_bagging and self.bags_by_label and self.objective != "binary":
+            raise InputError("pos_bagging_fraction and neg_bagging_fraction need objective binary.")
+        if self.boosting == "rf" and not self.is_random:
+            raise InputError(
+                "boosting='rf' would grow one tree over and over. "
+                "Set bagging_fraction or feature_fraction below 1."
+            )
 
     def _check_classes(self) -> None:
         multiclass = self.num_class > 1

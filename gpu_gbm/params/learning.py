@@ -20,7 +20,7 @@ class Boosting:
         "gbdt",
         "How trees are combined.",
         aliases="boosting_type boost",
-        choices=Choices(["gbdt gbrt"], unbuilt=["dart", "rf random_forest", "goss"]),
+        choices=Choices(["gbdt gbrt", "dart", "rf random_forest", "goss"]),
     )
     num_iterations: int = acts(
         100,
@@ -36,12 +36,14 @@ class Boosting:
         None, "Derives each of the other seeds that is not set.", aliases="random_seed random_state"
     )
     refit_decay_rate: float = inert(0.9, "For refitting.", range=PROBABILITY)
-    drop_rate: float = inert(0.1, "For dart.", aliases="rate_drop", range=PROBABILITY)
-    max_drop: int = inert(50, "For dart.")
-    skip_drop: float = inert(0.5, "For dart.", range=PROBABILITY)
-    xgboost_dart_mode: bool = inert(False, "For dart.")
-    uniform_drop: bool = inert(False, "For dart.")
-    drop_seed: int = inert(4, "For dart.")
+    drop_rate: float = acts(
+        0.1, "dart: the share of iterations to drop.", aliases="rate_drop", range=PROBABILITY
+    )
+    max_drop: int = acts(50, "dart: the most to drop at once; 0 or less sets no limit.")
+    skip_drop: float = acts(0.5, "dart: the chance of dropping none.", range=PROBABILITY)
+    xgboost_dart_mode: bool = acts(False, "dart: weighs new trees as XGBoost does.")
+    uniform_drop: bool = acts(False, "dart: drops without regard to weight.")
+    drop_seed: int = acts(4, "dart: picks what to drop.")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Trees:
         "The most leaves in a tree.",
         aliases="num_leaf max_leaves max_leaf max_leaf_nodes",
         range="> 1, <= 131072",
+    )
+    grow_policy: str = acts(
+        "leafwise",
+        "Which leaf splits next: the best, or the best of the shallowest.",
+        choices=Choices(["leafwise lossguide", "depthwise"]),
     )
     max_depth: int = acts(-1, "The greatest depth of a leaf; 0 or less sets no limit.")
     min_data_in_leaf: int = acts(
@@ -95,9 +102,11 @@ class Trees:
     min_data_per_group: int = acts(
         100, "The fewest rows between two candidate sets of levels.", range="> 0"
     )
-    path_smooth: float = unbuilt(0.0, "Pulls a leaf's value towards its parent's.", range=">= 0")
-    extra_trees: bool = unbuilt(False, "Tries one random threshold.", aliases="extra_tree")
-    extra_seed: int = inert(6, "For `extra_trees`.")
+    path_smooth: float = acts(0.0, "Pulls a leaf's value towards its parent's.", range=">= 0")
+    extra_trees: bool = acts(
+        False, "Tries one random split per feature and node.", aliases="extra_tree"
+    )
+    extra_seed: int = acts(6, "Picks the thresholds of `extra_trees`.")
     linear_tree: bool = unbuilt(False, "Fits a linear model in each leaf.", aliases="linear_trees")
     linear_lambda: float = inert(0.0, "For `linear_tree`.", range=">= 0")
 
@@ -107,63 +116,81 @@ class Sampling:
     """Sampling"""
 
     data_sample_strategy: str = acts(
-        "bagging", "How rows are sampled.", choices=Choices(["bagging"], unbuilt=["goss"])
+        "bagging", "How rows are sampled.", choices=Choices(["bagging", "goss"])
     )
-    bagging_fraction: float = unbuilt(
+    bagging_fraction: float = acts(
         1.0, "The share of rows in a tree.", aliases="sub_row subsample bagging", range=SHARE
     )
-    pos_bagging_fraction: float = unbuilt(
+    pos_bagging_fraction: float = acts(
         1.0,
         "The share of positive rows in a tree.",
         aliases="pos_sub_row pos_subsample pos_bagging",
         range=SHARE,
     )
-    neg_bagging_fraction: float = unbuilt(
+    neg_bagging_fraction: float = acts(
         1.0,
         "The share of negative rows in a tree.",
         aliases="neg_sub_row neg_subsample neg_bagging",
         range=SHARE,
     )
-    bagging_freq: int = inert(0, "For bagging.", aliases="subsample_freq")
-    bagging_by_query: bool = inert(False, "For bagging.")
-    bagging_seed: int = inert(3, "For bagging.", aliases="bagging_fraction_seed")
-    top_rate: float = inert(0.2, "For GOSS.", range=PROBABILITY)
-    other_rate: float = inert(0.1, "For GOSS.", range=PROBABILITY)
-    feature_fraction: float = unbuilt(
+    bagging_freq: int = acts(0, "Iterations that share a bag; 0 means 1.", aliases="subsample_freq")
+    bagging_by_query: bool = acts(False, "Bags whole queries.")
+    bagging_seed: int = acts(
+        3, "Picks the rows of bagging and GOSS.", aliases="bagging_fraction_seed"
+    )
+    top_rate: float = acts(
+        0.2, "GOSS: the share of rows kept for their large gradients.", range=PROBABILITY
+    )
+    other_rate: float = acts(
+        0.1, "GOSS: the share of all rows that is drawn from the rest.", range=PROBABILITY
+    )
+    feature_fraction: float = acts(
         1.0, "The share of features in a tree.", aliases="sub_feature colsample_bytree", range=SHARE
     )
-    feature_fraction_bynode: float = unbuilt(
+    feature_fraction_bynode: float = acts(
         1.0,
         "The share of a tree's features in a node.",
         aliases="sub_feature_bynode colsample_bynode",
         range=SHARE,
     )
-    feature_fraction_seed: int = inert(2, "For feature sampling.")
+    feature_fraction_seed: int = acts(2, "Picks the features of trees and nodes.")
+
+    @property
+    def bags_by_label(self) -> bool:
+        return min(self.pos_bagging_fraction, self.neg_bagging_fraction) < 1
+
+    @property
+    def uses_goss(self) -> bool:
+        return self.data_sample_strategy == "goss"
+
+    @property
+    def uses_bagging(self) -> bool:
+        return not self.uses_goss and (self.bagging_fraction < 1 or self.bags_by_label)
 
 
 @dataclass(frozen=True)
 class Constraints:
     """Constraints and penalties"""
 
-    monotone_constraints: tuple[int, ...] = unbuilt(
+    monotone_constraints: tuple[int, ...] = acts(
         (), "-1, 0 or 1 for each feature.", aliases="mc monotone_constraint monotonic_cst"
     )
-    monotone_constraints_method: str = inert(
+    monotone_constraints_method: str = acts(
         "basic",
-        "For `monotone_constraints`.",
+        "How leaves bound each other. `advanced` acts as `intermediate`.",
         aliases="monotone_constraining_method mc_method",
         choices=Choices(["basic", "intermediate", "advanced"]),
     )
-    monotone_penalty: float = inert(
+    monotone_penalty: float = acts(
         0.0,
-        "For `monotone_constraints`.",
+        "Keeps monotone splits away from the top levels.",
         aliases="monotone_splits_penalty ms_penalty mc_penalty",
         range=">= 0",
     )
-    interaction_constraints: tuple[tuple[int, ...], ...] = unbuilt(
+    interaction_constraints: tuple[tuple[int, ...], ...] = acts(
         (), "The sets of features that may share a path."
     )
-    feature_contri: tuple[float, ...] = unbuilt(
+    feature_contri: tuple[float, ...] = acts(
         (), "Scales each feature's gains.", aliases="feature_contrib fc fp feature_penalty"
     )
     forcedsplits_filename: str = unbuilt(

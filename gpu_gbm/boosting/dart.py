@@ -1,0 +1,72 @@
+"""DART: each iteration is fitted without some earlier ones, which then share their weight with it.
+
+Leaf values are kept on a grid coarse enough for their sums to be exact. Trees can then leave and
+rejoin the scores without a trace, and a resumed fit sees the very scores that it left.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.boosting import draws
+from gpu_gbm.model.forest import Forest
+from gpu_gbm.params import Params
+
+GRID_BITS = 44  # sums stay exact up to 2**9 times the first iteration's largest output
+
+
+@dataclass(frozen=True)
+class Dropout:
+    iterations: list[int]
+    rate: float  # for the new trees
+    factor: float  # for the dropped ones
+
+
+class Dart:
+    """Iterations before the first that has a weight come from another kind of fit, and stay put."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self.weights: list[float] = [float(weight) for weight in state.get("dart_weights", ())]
+        self._grid = float(state.get("dart_grid", 0))
+
+    def state(self) -> dict[str, Any]:
+        return {"dart_weights": list(self.weights), "dart_grid": self._grid}
+
+    def draw(self, params: Params, attempt: int, iterations: int) -> Dropout:
+        weights, rate = np.array(self.weights), params.learning_rate
+        lots = draws.uniforms(draws.key(params.drop_seed, "drop", attempt), 1 + len(weights))
+        if lots[0] < params.skip_drop or not len(weights):
+            return Dropout([], rate, 1.0)
+        most = params.max_drop if params.max_drop > 0 else len(weights)
+        chances = np.full(len(weights), min(params.drop_rate, most / len(weights)))
+        if not params.uniform_drop:
+            mean = math.fsum(weights) / len(weights)
+            chances = min(params.drop_rate, most / (mean * mean * len(weights))) * weights / mean
+        dropped = np.flatnonzero(lots[1:] < chances)[:most] + iterations - len(weights)
+        shares = len(dropped) + (rate if params.xgboost_dart_mode and len(dropped) else 1)
+        return Dropout(dropped.tolist(), rate / shares, len(dropped) / shares)
+
+    def record(self, dropout: Dropout, iterations: int) -> None:
+        """Note that one more iteration has joined the `iterations` before it."""
+        for iteration in dropout.iterations:
+            self.weights[iteration - iterations] *= dropout.factor
+        self.weights.append(dropout.rate)
+
+    def set_grid(self, largest: float) -> None:
+        self._grid = self._grid or 2.0 ** (math.frexp(largest)[1] - GRID_BITS)
+
+    def on_grid(self, values: HostArray) -> HostArray:
+        rounded: HostArray = np.rint(values / self._grid) * self._grid + 0.0
+        return rounded
+
+    def rescale(self, trees: Forest, factor: float, biases: HostArray) -> None:
+        """Scale `trees` in place, all but the base scores that they carry."""
+        counts = trees.trees["leaves"]
+        for nodes, sizes in ((trees.leaves, counts), (trees.branches, counts - 1)):
+            bias = np.repeat(biases, sizes)
+            nodes["value"] = self.on_grid((nodes["value"] - bias) * factor) + bias
+        trees.trees["shrinkage"] *= factor

@@ -1,0 +1,141 @@
+"""Chooses the rows that an iteration's trees are grown on, without leaving the device."""
+
+import numpy as np
+
+from gpu_gbm.backend.expression import ROW, Value, to_bits, where
+from gpu_gbm.backend.growth import RowSample
+from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting import draws
+from gpu_gbm.boosting.targets import Targets
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import Params
+
+LAST = 2**63 - 1  # the rank of a row that is out of the running
+
+
+def _number_of(numbers: Value | None) -> Value:
+    return ROW if numbers is None else numbers
+
+
+class AllRows:
+    """Every row but those of weight zero, which act as if absent."""
+
+    changes_hessians = False
+
+    def __init__(self, params: Params, targets: Targets) -> None:
+        self.params, self._targets, self._backend = params, targets, targets.backend
+        self._present = targets.rows
+        self._numbers: Array | None = None  # what a row draws by; negative if it is absent
+        self._unsampled: RowSample | None = None
+        if targets.weight is not None and not (kept := targets.weight > 0).all():
+            self._present = int(kept.sum())
+            self._numbers = self._backend.xp.cumsum(kept) * kept - 1
+            self._unsampled = self._backend.partition(kept, self._room())
+
+    def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample | None:
+        """None means every row. It may scale `derivatives` in place."""
+        return self._unsampled
+
+    def _room(self) -> RowSample:
+        return RowSample(self._targets.empty(np.int32), self._backend.xp.empty(1, np.int32))
+
+
+def _is_bagged(
+    numbers: Value | None, label: Value | None, key: Value, share: Value, positive_share: Value
+) -> Value:
+    number = _number_of(numbers)
+    share = share if label is None else where(label > 0, positive_share, share)
+    return (draws.uniform(key, number) < share) & (number >= 0)
+
+
+class Bagging(AllRows):
+    """Keeps each row, or each query, with a fixed probability."""
+
+    def __init__(self, params: Params, targets: Targets) -> None:
+        super().__init__(params, targets)
+        self._sample, self._drawn_at = self._room(), -1
+        if params.bagging_by_query:
+            if targets.query_starts is None:
+                raise InputError("bagging_by_query needs a Dataset with groups.")
+            sizes = np.diff(targets.query_starts)
+            queries = self._backend.to_device(np.repeat(np.arange(len(sizes)), sizes))
+            absent = self._numbers is not None and self._numbers < 0
+            self._numbers = queries - (queries + 1) * absent
+
+    def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample:
+        params = self.params
+        iteration -= iteration % max(1, params.bagging_freq)
+        if iteration != self._drawn_at:
+            label, shares = None, (params.bagging_fraction,) * 2
+            if params.bags_by_label:
+                label = self._targets.label
+                shares = params.neg_bagging_fraction, params.pos_bagging_fraction
+            key, kept = draws.key(params.bagging_seed, "bag", iteration), self._targets.empty(bool)
+            self._backend.fuse(_is_bagged)(self._numbers, label, key, *shares, out=kept)
+            self._backend.partition(kept, self._sample)
+            self._drawn_at = iteration
+        return self._sample
+
+
+def _importance(gradient: Value, hessian: Value) -> Value:
+    return abs(gradient * hessian)
+
+
+def _rank(numbers: Value | None, key: Value, *terms: Value) -> Value:
+    """Lower for more important rows. A hash breaks ties, so that no two rows rank the same."""
+    importance, number = _importance(*terms) if len(terms) == 2 else terms[0], _number_of(numbers)
+    rank = (LAST - to_bits(importance)) >> 32 << 32 | draws.shuffled(key, number)
+    return where(number >= 0, rank, LAST)
+
+
+def _lot(numbers: Value | None, key: Value, rank: Value, last_top: Value) -> Value:
+    """0 for the top rows, and a place in a random order for the others."""
+    lot = (draws.shuffled(key, _number_of(numbers)) + 1) << 30
+    return where(rank <= last_top[0], 0, where(rank < LAST, lot, LAST))
+
+
+def _amplified(gradient: Value, hessian: Value, lot: Value, factor: Value) -> tuple[Value, Value]:
+    factor = where(lot > 0, factor, 1)
+    return gradient * factor, hessian * factor
+
+
+def _is_within(lot: Value, last: Value) -> Value:
+    return lot <= last[0]
+
+
+class Goss(AllRows):
+    """Keeps the rows of largest |g * h|, and a draw of the others, amplified to stand for all."""
+
+    changes_hessians = True
+
+    def __init__(self, params: Params, targets: Targets) -> None:
+        super().__init__(params, targets)
+        self._sample = self._room()
+        self._top = max(1, int(self._present * params.top_rate))
+        self._others = min(
+            max(1, int(self._present * params.other_rate)), self._present - self._top
+        )
+
+    def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample | None:
+        # Until the scores have had time to move, large gradients say nothing.
+        if iteration < int(1 / self.params.learning_rate) or not self._others:
+            return self._unsampled
+        backend, numbers, empty = self._backend, self._numbers, self._targets.empty
+        ties, lots = (draws.key(self.params.bagging_seed, p, iteration) for p in ("tie", "goss"))
+        terms = tuple(plane[0] for plane in derivatives)
+        if len(derivatives[0]) > 1:
+            terms = (backend.fuse(_importance, "sum")(*derivatives, out=empty()),)
+
+        ranks = backend.fuse(_rank)(numbers, ties, *terms, out=empty(np.int64))
+        last_top = backend.select(ranks, self._top)
+        backend.fuse(_lot)(numbers, lots, ranks, last_top, out=ranks)
+        last_kept = backend.select(ranks, self._top + self._others)
+        factor = (self._present - self._top) / self._others
+        backend.fuse(_amplified)(*derivatives, ranks, factor, out=derivatives)
+        kept = backend.fuse(_is_within)(ranks, last_kept, out=empty(bool))
+        return backend.partition(kept, self._sample)
+
+
+def row_sampler(params: Params, targets: Targets) -> AllRows:
+    kind = Goss if params.uses_goss else Bagging if params.uses_bagging else AllRows
+    return kind(params, targets)

@@ -1,0 +1,63 @@
+"""What the trees so far make of a table's rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.expression import CLASS, Value
+from gpu_gbm.backend.growth import Walker
+from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting.targets import Targets
+from gpu_gbm.data.table import Table
+from gpu_gbm.errors import InputError
+
+
+def _plus_leaf(total: Value, leaf: Value, values: Value, factor: Value) -> Value:
+    return total + values[leaf] * factor
+
+
+def _constant(offset: Value | None, bases: Value) -> Value:
+    return bases[CLASS] if offset is None else offset + bases[CLASS]
+
+
+def _combined(offset: Value | None, total: Value, count: Value) -> Value:
+    return total / count if offset is None else offset + total / count
+
+
+class Scores:
+    """`totals` [class, row] adds up the trees in their order, and so equals raw prediction's sums.
+
+    The user's `init_score` is kept apart from it, because it is no part of the model.
+    """
+
+    def __init__(self, backend: Backend, table: Table, classes: int, totals: Array | None) -> None:
+        self._backend, self._data, self._offsets = backend, table.data, table.init_score
+        self.targets = Targets(backend, table)
+        self.totals = backend.xp.zeros((classes, table.data.rows)) if totals is None else totals
+        if self._offsets is not None and len(self._offsets) != classes:
+            raise InputError(f"init_score has {len(self._offsets)} scores a row, not {classes}.")
+
+    @cached_property
+    def walker(self) -> Walker:
+        return self._backend.walker(self._data)
+
+    def add(self, classes: range, leaves: Array, values: Array, factor: float) -> None:
+        """Add `factor * values[tree, leaves[tree, row]]`, for one tree of each of `classes`."""
+        totals = self.totals[classes.start : classes.stop]
+        self._backend.fuse(_plus_leaf)(totals, leaves, values, factor, out=totals)
+
+    def without_trees(self, bases: Sequence[float]) -> Array:
+        arguments = self._offsets, self._backend.to_device(np.array(bases))
+        return self._backend.fuse(_constant)(*arguments, out=self._new())
+
+    def with_trees(self, averaged_over: int = 1) -> Array:
+        """Possibly `totals` itself."""
+        if self._offsets is None and averaged_over == 1:
+            return self.totals
+        arguments = self._offsets, self.totals, averaged_over
+        return self._backend.fuse(_combined)(*arguments, out=self._new())
+
+    def _new(self) -> Array:
+        return self._backend.xp.empty_like(self.totals)
