@@ -29,7 +29,7 @@ def _counts(threads: Threads, keys: HostArray, prefix: int, shift: int) -> HostA
         parts.append(counts)
 
     threads.split(count, len(keys), GRAIN)
-    return np.add.reduce(parts)
+    return np.array(parts).sum(axis=0, out=parts[0])
 
 
 def select(threads: Threads, keys: HostArray, count: int) -> HostArray:

@@ -7,6 +7,8 @@ from gpu_gbm.backend.rounds import LEAST_FACTOR, NOISE
 
 from ..jit import helper
 
+ROUNDING_MARGIN = 1e-12
+
 Sums: TypeAlias = tuple[int, int, int]  # gradient and hessian in the tree's units, and rows
 
 
@@ -127,6 +129,22 @@ def gain_of(judge: Judge, left: Sums, l2: float, base: float) -> float:
     if judge.monotone * (b_output - a_output) < 0 or not gain > search.noise:
         return 0.0
     return gain * judge.gain_factor * (search.monotone_factor if judge.monotone else 1.0)
+
+
+@helper
+def bar_for(judge: Judge, best: Any) -> float:
+    """A score, in the gradients' units squared, that a numerical split must reach to beat `best`."""
+    base, needed = judge.search.bases[0], best.gain / judge.gain_factor if best.gain > 0 else 0.0
+    return (base + needed - ROUNDING_MARGIN * (abs(base) + needed)) / judge.search.gradient_unit**2
+
+
+@helper
+def may_reach(search: Search, left: Sums, l2: float, bar: float) -> bool:
+    """Rules most candidates out with no division. No rule can raise a score above this one."""
+    right = minus(search.total, left)
+    left_g, left_h = float(left[0]), left[1] * search.hessian_unit + l2
+    right_g, right_h = float(right[0]), right[1] * search.hessian_unit + l2
+    return left_g * left_g * right_h + right_g * right_g * left_h >= bar * (left_h * right_h)
 
 
 @helper

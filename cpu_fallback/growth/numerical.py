@@ -4,7 +4,7 @@ from typing import Any
 
 from ..jit import helper
 from .bins import Bins, bin_at
-from .gain import Judge, gain_of, minus, offer, plus
+from .gain import Judge, bar_for, gain_of, may_reach, minus, offer, plus
 
 
 @helper
@@ -19,18 +19,21 @@ def search_numerical(judge: Judge, feature: Any, bins: Bins, best: Any) -> None:
     missing = bin_at(bins, missing_bin) if 0 <= missing_bin < count else (0, 0, 0)
     cuts = (missing_bin if missing_bin >= count - 1 else count) - 1
     drawn = judge.lot % max(cuts, 1) if judge.lot >= 0 else -1
-    l2, base, through = judge.rules.l2, judge.search.bases[0], missing
+    search, l2, through, bar = judge.search, judge.rules.l2, missing, bar_for(judge, best)
     for bin_ in range(count):
         cell = bin_at(bins, bin_) if bin_ != missing_bin else (0, 0, 0)
-        if cell[2] == 0 and drawn < 0:
-            continue
         left, through = through, plus(through, cell)
-        if bin_ > 0 and (drawn < 0 or drawn == bin_ - 1):
-            gain = gain_of(judge, left, l2, base)
-            if offer(best, gain, left, judge.feature, -bin_, bin_ - 1):
+        if may_reach(search, left, l2, bar) and (drawn == bin_ - 1 if drawn >= 0 else cell[2] > 0):
+            gain = gain_of(judge, left, l2, search.bases[0])
+            if bin_ > 0 and offer(best, gain, left, judge.feature, -bin_, bin_ - 1):
                 # Where training had no missing rows, they follow the larger child.
-                is_larger = 2 * left[2] >= judge.search.total[2]
+                is_larger = 2 * left[2] >= search.total[2]
                 best.default_left = missing[2] > 0 or missing_bin < 0 or is_larger
-        if missing[2] > 0 and bin_ < count - 1 and (drawn < 0 or drawn == bin_):
-            left = minus(through, missing)
-            offer(best, gain_of(judge, left, l2, base), left, judge.feature, bin_, bin_)
+                bar = bar_for(judge, best)
+        if missing[2] == 0 or bin_ == count - 1:
+            continue
+        left = minus(through, missing)
+        if may_reach(search, left, l2, bar) and (drawn == bin_ if drawn >= 0 else cell[2] > 0):
+            gain = gain_of(judge, left, l2, search.bases[0])
+            if offer(best, gain, left, judge.feature, bin_, bin_):
+                bar = bar_for(judge, best)

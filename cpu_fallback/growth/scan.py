@@ -28,9 +28,8 @@ class Scanning(NamedTuple):
 def _subtract(cells: HostArray, smaller: HostArray, first: int, count: int) -> None:
     own, other = cells[first : first + count], smaller[first : first + count]
     for cell in range(count):
-        if other[cell, 2]:
-            for field in range(3):
-                own[cell, field] -= other[cell, field]
+        for field in range(3):
+            own[cell, field] -= other[cell, field]
 
 
 @helper

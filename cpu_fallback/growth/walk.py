@@ -49,16 +49,14 @@ def walk(
         while count and branches[0].left:
             unfinished = 0
             for index in range(count):
-                row, at = np.uint32(walkers[index, 0]), np.uint32(walkers[index, 1])
+                row, at = walkers[index, 0], walkers[index, 1]
                 if at < tabled and heads[at, 0] >= 0:
                     code = data.narrow[np.uint64(heads[at, 0] + row * data.row_stride)]
                     child = heads[at, tables[at, code]]
                 else:
                     branch = branches[at]
                     feature = data.features[branch.feature]
-                    left = goes_left(
-                        feature, branch, sets[at], code_at(data, feature, np.int64(row))
-                    )
+                    left = goes_left(feature, branch, sets[at], code_at(data, feature, row + 0))
                     child = branch.left if left else branch.right
                 slot = np.uint64(unfinished)
                 walkers[slot, 0], walkers[slot, 1], leaves[row] = row, child, ~child
@@ -72,7 +70,7 @@ def find_leaves(
     def work(begin: int, end: int) -> None:
         tabled = min(trees.branches.shape[1], MAX_TABLED, (end - begin) // ROWS_PER_TABLE)
         heads, tables = np.empty((tabled, 3), np.int64), np.empty((tabled, NARROW_CODES), np.uint8)
-        scratch = heads, tables, np.empty((ABREAST, 2), np.int32)
+        scratch = heads, tables, np.empty((ABREAST, 2), np.uint32)
         for tree, branches in enumerate(trees.branches):
             walk(data, branches, trees.sets[tree], rows[begin:end], leaves[tree], scratch)
 

@@ -47,7 +47,7 @@ class Trainer:
         self.averages = params.boosting == "rf"
         self._classes = range(self.objective.classes)
         self._rebinner = Rebinner(backend, table)
-        self._history = History(table.bins, len(self._classes), earlier and earlier.forest)
+        self._history = History(table.bins, len(self._classes), earlier.forest if earlier else None)
         self._inherited = self.iterations
         self._tables = [self._scores_of(table, earlier and earlier.scores)]
         if self.averages and table.init_score is not None:
