@@ -6,26 +6,40 @@ from pathlib import Path
 if not Path(__path__[0], "cpu_fallback").is_dir():
     __path__.append(str(Path(__path__[0]).parent))
 
+from gpu_gbm import basic
 from gpu_gbm.booster import Booster
-from gpu_gbm.callback import EarlyStopException, early_stopping, log_evaluation, record_evaluation
+from gpu_gbm.callback import (
+    EarlyStopException,
+    early_stopping,
+    log_evaluation,
+    record_evaluation,
+    reset_parameter,
+)
+from gpu_gbm.custom import on_device
+from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.engine import train
+from gpu_gbm.engine import cv, train
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError
+from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
-from gpu_gbm.training import EvalResult
 
 __version__ = "0.1.0"
 __all__ = [
     "Booster",
+    "CVBooster",
     "Dataset",
     "DeviceError",
     "EarlyStopException",
     "EvalResult",
     "InputError",
     "LightGBMError",
+    "basic",
+    "cv",
     "early_stopping",
     "log_evaluation",
+    "on_device",
     "record_evaluation",
     "register_logger",
+    "reset_parameter",
     "train",
 ]

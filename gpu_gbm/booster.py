@@ -1,28 +1,28 @@
 """LightGBM's Booster: a model, and while it trains, the fit that grows it."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
-from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm import log
+from gpu_gbm.backend.records import Array
+from gpu_gbm.custom import Function, Metrics, metric_functions
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_matrix
 from gpu_gbm.errors import InputError
-from gpu_gbm.model import reader, writer
+from gpu_gbm.evaluation import EvalResult
+from gpu_gbm.inspection import Inspection
+from gpu_gbm.model import reader
 from gpu_gbm.model.model import Model
-from gpu_gbm.params import Params, from_model_file
+from gpu_gbm.params import Params, canonical, from_model_file, override
 from gpu_gbm.predicting import Output, Scorer, without_gpu_demand
-from gpu_gbm.training import EvalResult, Training, parameters_for
+from gpu_gbm.training import Training, settings_for
 
 
-def refuse_unbuilt(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            raise InputError(f"The argument {name} is not supported yet.")
-
-
-class Booster:
+class Booster(Inspection):
     """Give it one of `train_set`, `model_file` and `model_str`.
 
     Attributes:
@@ -41,25 +41,57 @@ class Booster:
     ) -> None:
         if sum(source is not None for source in (train_set, model_file, model_str)) != 1:
             raise InputError("A Booster needs exactly one of train_set, model_file and model_str.")
+        self._clear()
+        if train_set is not None:
+            self._start(params, train_set, None, quiet=False)
+        else:
+            self._params = Params.parse(params)
+            self.model_from_string(reader.read_text(model_file) if model_file else model_str or "")
+
+    @classmethod
+    def continuing(
+        cls,
+        earlier: "Booster | None",
+        params: Mapping[str, Any],
+        train_set: Dataset,
+        quiet: bool = False,
+    ) -> Self:
+        """A fit that adds to the trees of `earlier`. `quiet` leaves out the line on its device."""
+        booster = cls._blank()
+        booster._start(params, train_set, deepcopy(earlier._model) if earlier else None, quiet)
+        return booster
+
+    @classmethod
+    def _blank(cls) -> Self:
+        booster = cls.__new__(cls)
+        booster._clear()
+        return booster
+
+    def _clear(self) -> None:
+        self.params: dict[str, Any] = {}
         self.best_iteration = -1
         self.best_score: dict[str, dict[str, float]] = {}
         self.device: str | None = None
         self.device_reason: str | None = None
         self.train_data_name = "training"
+        self._objective: Function | None = None
         self._training: Training | None = None
         self._scorer: Scorer | None = None  # None while the fit is ahead of it
-
-        if train_set is not None:
-            self._params = parameters_for(train_set, params)
-            self.params = {**train_set.params, **(params or {})}
-            self._training = Training(self._params, train_set)
-            choice = self._training.choice
-            self.device, self.device_reason = choice.backend.name, choice.reason
-        else:
-            self._params = Params.parse(params)
-            self._load(reader.load(model_file) if model_file else reader.from_text(model_str or ""))
+        self._edited = False  # whether it is ahead of the fit
 
     # Training
+
+    @property
+    def train_set(self) -> Dataset | None:
+        return self._training.datasets[0] if self._training else None
+
+    @property
+    def valid_sets(self) -> list[Dataset]:
+        return self._training.datasets[1:] if self._training else []
+
+    @property
+    def name_valid_sets(self) -> list[str]:
+        return list(self._training.validation_names) if self._training else []
 
     def add_valid(self, data: Dataset, name: str) -> Self:
         self._fit.add_validation(data, name)
@@ -69,21 +101,68 @@ class Booster:
         self.train_data_name = name
         return self
 
-    def update(self, train_set: Dataset | None = None, fobj: object = None) -> bool:
-        """Boost for one iteration. True if no tree could split."""
+    def update(self, train_set: Dataset | None = None, fobj: Function | None = None) -> bool:
+        """Boost for one iteration. True if no tree could split.
+
+        `train_set` replaces the training set from now on. `fobj` makes the objective a custom one.
+        """
         fit = self._fit
-        refuse_unbuilt(train_set=None if train_set is fit.train_set else train_set, fobj=fobj)
+        train_set = fit.datasets[0] if train_set is None else train_set
+        turns_custom = fobj is not None and fit.params.objective != "custom"
+        if turns_custom or not fit.trains_on(train_set):
+            self._training = fit = fit.restarted(self._model, train_set, turns_custom)
         self._scorer = None
-        return not fit.step()
+        return not fit.step(fobj or self._objective)
 
-    def eval_train(self, feval: object = None) -> list[EvalResult]:
-        refuse_unbuilt(feval=feval)
-        return self._fit.evaluate(0, self.train_data_name)
+    def rollback_one_iter(self) -> Self:
+        """Take back the last iteration, if there is one."""
+        if self._training and not self._edited and self._training.own_iterations:
+            self._training.rollback()
+            self._scorer = None
+        elif (model := self._model).iterations:
+            self._edit(model.between(0, len(model.forest) - model.classes))
+        return self
 
-    def eval_valid(self, feval: object = None) -> list[EvalResult]:
-        refuse_unbuilt(feval=feval)
-        names = enumerate(self._fit.validation_names, 1)
-        return [result for index, name in names for result in self._fit.evaluate(index, name)]
+    def reset_parameter(self, params: Mapping[str, Any]) -> Self:
+        """Change parameters for the iterations and predictions to come."""
+        if self._training:
+            self._fit.reset(params)
+            self._params = self._fit.params
+        else:
+            self._params = replace(self._params, **canonical(params))
+        if self._scorer:  # it remembers the device, and in a fit the file's parameters
+            self._scorer = None if self._training else Scorer(self._model)
+        self._note(params)
+        return self
+
+    def eval(self, data: Dataset, name: str, feval: Metrics = None) -> list[EvalResult]:
+        """The metrics of `data`. If it is new, it becomes a validation set."""
+        if data not in self._fit.datasets:
+            self.add_valid(data, name)
+        return self._fit.evaluate(self._fit.datasets.index(data), name, metric_functions(feval))
+
+    def eval_train(self, feval: Metrics = None) -> list[EvalResult]:
+        return self._fit.evaluate(0, self.train_data_name, metric_functions(feval))
+
+    def eval_valid(self, feval: Metrics = None) -> list[EvalResult]:
+        fit, metrics = self._fit, metric_functions(feval)
+        names = enumerate(fit.validation_names, 1)
+        return [result for index, name in names for result in fit.evaluate(index, name, metrics)]
+
+    def set_network(
+        self,
+        machines: Iterable[str] | str,
+        local_listen_port: int = 12400,
+        listen_time_out: int = 120,
+        num_machines: int = 1,
+    ) -> Self:
+        """Accepts just one machine, which needs no network."""
+        if num_machines != 1:
+            raise InputError("Training over LightGBM's socket network is not supported.")
+        return self
+
+    def free_network(self) -> Self:
+        return self
 
     def free_dataset(self) -> Self:
         """End the fit and free its memory. The model stays."""
@@ -94,6 +173,18 @@ class Booster:
         """End the fit, and drop the trees after `best_iteration`."""
         self._scorer, self._training = Scorer(self._cut(0, None)), None
         return self
+
+    # Changing the trees
+
+    def set_leaf_output(self, tree_id: int, leaf_id: int, value: float) -> Self:
+        if not math.isfinite(value):
+            raise InputError(f"A leaf's value must be finite, not {value}.")
+        forest = self._model.forest
+        forest.leaves["value"][forest.leaf_position(tree_id, leaf_id)] = value
+        return self._edit(self._model)
+
+    def shuffle_models(self, start_iteration: int = 0, end_iteration: int = -1) -> Self:
+        return self._edit(self._model.shuffled(start_iteration, end_iteration))
 
     # Prediction
 
@@ -115,7 +206,7 @@ class Booster:
         `num_threads` for this call. Names are always checked, whatever `validate_features` says.
         """
         if pred_contrib:
-            refuse_unbuilt(pred_contrib=True)
+            raise InputError("The argument pred_contrib is not supported yet.")
         scorer = self._current
         iterations = self._iterations_to_use(start_iteration, num_iteration)
         trees = scorer.model.tree_range(start_iteration, iterations)
@@ -128,37 +219,22 @@ class Booster:
         choice = self._scorer.last_choice if self._scorer else None
         return str(choice) if choice else None
 
-    # Saving and loading
-
-    def model_to_string(
-        self,
-        num_iteration: int | None = None,
-        start_iteration: int = 0,
-        importance_type: str = "split",
-    ) -> str:
-        """The model file. By default it ends at `best_iteration`; `num_iteration=-1` keeps all."""
-        return writer.to_text(self._cut(start_iteration, num_iteration), importance_type)
-
-    def save_model(
-        self,
-        filename: str | os.PathLike[str],
-        num_iteration: int | None = None,
-        start_iteration: int = 0,
-        importance_type: str = "split",
-    ) -> Self:
-        writer.save(self.model_to_string(num_iteration, start_iteration, importance_type), filename)
-        return self
+    # Loading and copying
 
     def model_from_string(self, model_str: str) -> Self:
         """Replace the model, which ends any fit."""
-        self._load(reader.from_text(model_str))
+        model = reader.from_text(model_str)
+        self._scorer, self._training = Scorer(model), None
+        self.params = from_model_file(model.parameters)
+        self.best_iteration = model.best_iteration or -1
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and copies hold the model as its file, and nothing of the fit or of a device."""
         state = {name: value for name, value in vars(self).items() if name != "_scorer"}
         portable = without_gpu_demand(self._params)
-        return state | {"_training": None, "_params": portable, "model": self.model_to_string(-1)}
+        fit = {"_training": None, "_objective": None}
+        return state | fit | {"_params": portable, "model": self.model_to_string(-1)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -167,10 +243,10 @@ class Booster:
     # Facts about the model
 
     def current_iteration(self) -> int:
-        return self._training.iterations if self._training else self._current.model.iterations
+        return (self._model if self._scorer else self._fit).iterations
 
     def num_model_per_iteration(self) -> int:
-        return self._params.num_class if self._training else self._current.model.classes
+        return self._params.num_class if self._training else self._model.classes
 
     def num_trees(self) -> int:
         return self.current_iteration() * self.num_model_per_iteration()
@@ -179,13 +255,33 @@ class Booster:
         return len(self.feature_name())
 
     def feature_name(self) -> list[str]:
-        return list((self._training or self._current.model).schema.names)
+        return list((self._training or self._model).schema.names)
 
-    def feature_importance(
-        self, importance_type: str = "split", iteration: int | None = None
-    ) -> HostArray:
-        """For each feature, how many splits use it ("split") or their total gain ("gain")."""
-        return self._cut(0, iteration).importance(importance_type)
+    def _start(
+        self, params: Mapping[str, Any] | None, data: Dataset, earlier: Model | None, quiet: bool
+    ) -> None:
+        settings = settings_for(data, params)
+        if earlier and "num_iterations" in settings:  # so that the file is that of one long run
+            settings["num_iterations"] += earlier.iterations + int(earlier.state.get("skipped", 0))
+        self._training = Training(settings, data, earlier)
+        self._params, choice = self._training.params, self._training.choice
+        self.device, self.device_reason = choice.backend.name, choice.reason
+        self._note(data.params)
+        self._note(params or {})
+        if not quiet:
+            with log.verbosity(self._params.verbosity):
+                log.info(f"Training on {choice}")
+
+    def _note(self, params: Mapping[str, Any]) -> None:
+        """Add checked parameters to `self.params`. A function, which may not pickle, stays out."""
+        override(self.params, params)
+        for name, value in params.items():
+            if callable(value):
+                self._objective, self.params[name] = value, "none"
+
+    def _edit(self, model: Model) -> Self:
+        self._scorer, self._edited = Scorer(model), True
+        return self
 
     @property
     def _fit(self) -> Training:
@@ -193,6 +289,9 @@ class Booster:
             raise InputError(
                 "This Booster has no training data. Pass keep_training_booster=True to train."
             )
+        if self._edited:
+            self._training = self._training.restarted(self._model, self._training.datasets[0])
+            self._edited = False
         return self._training
 
     @property
@@ -202,16 +301,6 @@ class Booster:
             self._scorer = Scorer(self._fit.model())
         return self._scorer
 
-    def _load(self, model: Model) -> None:
-        self._scorer, self._training = Scorer(model), None
-        self.params = from_model_file(model.parameters)
-        self.best_iteration = model.best_iteration or -1
-
-    def _iterations_to_use(self, start_iteration: int, num_iteration: int | None) -> int:
-        if num_iteration is not None:
-            return num_iteration
-        return self.best_iteration if start_iteration <= 0 else -1
-
-    def _cut(self, start_iteration: int, num_iteration: int | None) -> Model:
-        model = replace(self._current.model, best_iteration=max(0, int(self.best_iteration)))
-        return model.cut(start_iteration, self._iterations_to_use(start_iteration, num_iteration))
+    @property
+    def _model(self) -> Model:
+        return self._current.model

@@ -1,9 +1,10 @@
-"""Callbacks for `train`, with LightGBM's protocol.
+"""Callbacks for `train` and `cv`, with LightGBM's protocol.
 
 A callback takes a `CallbackEnv`. It runs after each iteration, or before it if its attribute
 `before_iteration` is true, and callbacks run in the order of their attribute `order`.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -11,17 +12,29 @@ from typing import Any, ClassVar
 
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
+from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.errors import InputError
-from gpu_gbm.training import EvalResult
+from gpu_gbm.evaluation import EvalResult
+from gpu_gbm.params import canonical, override
+
+__all__ = [
+    "CallbackEnv",
+    "EarlyStopException",
+    "EvalResult",
+    "early_stopping",
+    "log_evaluation",
+    "record_evaluation",
+    "reset_parameter",
+]
 
 History = dict[str, dict[str, list[float]]]
 
 
 @dataclass
 class CallbackEnv:
-    model: Booster
+    model: Booster | CVBooster
     params: dict[str, Any]
-    iteration: int  # counted from 0
+    iteration: int  # counted from 0; in `train`, from the first of `init_model`
     begin_iteration: int
     end_iteration: int
     evaluation_result_list: list[EvalResult] | None  # None before the iteration
@@ -40,7 +53,7 @@ class EarlyStopException(Exception):  # noqa: N818
 
 def log_evaluation(period: int = 1, show_stdv: bool = True) -> Callback:
     """Print the metrics every `period` iterations. `show_stdv` matters only to cross-validation."""
-    return _Log(period)
+    return _Log(period, show_stdv)
 
 
 def record_evaluation(eval_result: History) -> Callback:
@@ -48,6 +61,14 @@ def record_evaluation(eval_result: History) -> Callback:
     if not isinstance(eval_result, dict):
         raise InputError(f"eval_result must be a dict, not {type(eval_result).__name__}.")
     return _Record(eval_result)
+
+
+def reset_parameter(**kwargs: Sequence[Any] | Callable[[int], Any]) -> Callback:
+    """Set parameters before each round, from a list of values or a function of the round."""
+    for name, schedule in kwargs.items():
+        if isinstance(schedule, str) or not (callable(schedule) or hasattr(schedule, "__len__")):
+            raise InputError(f"{name} needs a list of values or a function, not {schedule!r}.")
+    return _Reset(kwargs)
 
 
 def early_stopping(
@@ -68,8 +89,11 @@ def early_stopping(
     return _EarlyStopping(int(stopping_rounds), first_metric_only, verbose, deltas or [0.0])
 
 
-def _line(iteration: int, results: Sequence[EvalResult]) -> str:
-    scores = (f"{data}'s {metric}: {value:g}" for data, metric, value, _ in results)
+def _line(iteration: int, results: Sequence[EvalResult], show_stdv: bool = True) -> str:
+    scores = (
+        f"{data}'s {metric}: {value:g}" + (f" + {spread[0]:g}" if spread and show_stdv else "")
+        for data, metric, value, _, *spread in results
+    )
     return "\t".join([f"[{iteration + 1}]", *scores])
 
 
@@ -77,11 +101,12 @@ def _line(iteration: int, results: Sequence[EvalResult]) -> str:
 class _Log:
     order: ClassVar = 10
     period: int
+    show_stdv: bool
 
     def __call__(self, env: CallbackEnv) -> None:
         due = self.period > 0 and (env.iteration + 1) % self.period == 0
         if due and env.evaluation_result_list:
-            log.report(_line(env.iteration, env.evaluation_result_list))
+            log.report(_line(env.iteration, env.evaluation_result_list, self.show_stdv))
 
 
 @dataclass(eq=False)
@@ -92,8 +117,29 @@ class _Record:
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             self.history.clear()
-        for data, metric, value, _ in env.evaluation_result_list or ():
-            self.history.setdefault(data, {}).setdefault(metric, []).append(value)
+        for data, metric, value, _, *spread in env.evaluation_result_list or ():
+            curves = self.history.setdefault(data, {})
+            curves.setdefault(f"{metric}-mean" if spread else metric, []).append(value)
+            if spread:
+                curves.setdefault(f"{metric}-stdv", []).extend(spread)
+
+
+@dataclass(eq=False)
+class _Reset:
+    order: ClassVar = 10
+    before_iteration: ClassVar = True
+    schedules: dict[str, Sequence[Any] | Callable[[int], Any]]
+
+    def __call__(self, env: CallbackEnv) -> None:
+        done, rounds = env.iteration - env.begin_iteration, env.end_iteration - env.begin_iteration
+        changes = {}
+        for name, schedule in self.schedules.items():
+            if not callable(schedule) and len(schedule) != rounds:
+                raise InputError(f"{name} has {len(schedule)} values for {rounds} rounds.")
+            changes[name] = schedule(done) if callable(schedule) else schedule[done]
+        if not changes.items() <= env.params.items():
+            env.model.reset_parameter(changes)
+            override(env.params, changes)
 
 
 @dataclass
@@ -111,7 +157,7 @@ class _Watch:
             improved = new.metric_value > best + self.min_delta
         else:
             improved = new.metric_value < best - self.min_delta
-        if improved:
+        if improved or (math.isnan(best) and not math.isnan(new.metric_value)):
             self.iteration, self.results = iteration, results
 
 
@@ -136,6 +182,10 @@ class _EarlyStopping:
                 self._stop("Did not meet early stopping. Best iteration is:", watch)
 
     def _start(self, env: CallbackEnv, results: list[EvalResult]) -> None:
+        self._watches = []
+        if canonical(env.params).get("boosting") == "dart":
+            log.warning("Early stopping is off, because dart keeps changing its earlier trees.")
+            return
         if not results:
             raise InputError("Early stopping needs a validation set and a metric.")
         metrics = list(dict.fromkeys(result.metric_name for result in results))

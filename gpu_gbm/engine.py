@@ -1,16 +1,27 @@
-"""The training loop."""
+"""Training and cross-validation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from gpu_gbm import log
-from gpu_gbm.booster import Booster, refuse_unbuilt
-from gpu_gbm.callback import Callback, CallbackEnv, EarlyStopException, early_stopping
+import numpy as np
+
+from gpu_gbm.booster import Booster
+from gpu_gbm.callback import Callback, EarlyStopException, History, record_evaluation
+from gpu_gbm.custom import Metrics, metric_functions
+from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
-from gpu_gbm.params import Params, canonical
-from gpu_gbm.progress import progress
-from gpu_gbm.training import EvalResult, parameters_for
+from gpu_gbm.evaluation import EvalResult
+from gpu_gbm.folds import drawn_folds, given_folds
+from gpu_gbm.loop import Loop
+from gpu_gbm.params import Params, canonical, override
+from gpu_gbm.training import settings_for
+
+__all__ = ["CVBooster", "cv", "train"]
+
+InitModel = str | os.PathLike[str] | Booster | None
+Preprocessor = Callable[[Dataset, Dataset, dict[str, Any]], tuple[Dataset, Dataset, dict[str, Any]]]
 
 
 def train(
@@ -19,50 +30,118 @@ def train(
     num_boost_round: int = 100,
     valid_sets: Iterable[Dataset] | Dataset | None = None,
     valid_names: Iterable[str] | str | None = None,
-    feval: object = None,
-    init_model: object = None,
+    feval: Metrics = None,
+    init_model: InitModel = None,
     keep_training_booster: bool = False,
     callbacks: Iterable[Callback] | None = None,
 ) -> Booster:
-    """Train a model.
+    """Train a model, or add `num_boost_round` iterations to all the trees of `init_model`.
 
     `num_iterations` in `params` wins over `num_boost_round`. `valid_sets` may include `train_set`.
     The Booster comes back cut to its best iteration and with the fit's memory freed, unless
     `keep_training_booster` is set. After Ctrl-C, the KeyboardInterrupt's `booster` has the trees
     that were finished.
     """
-    refuse_unbuilt(feval=feval, init_model=init_model)
-    if "num_iterations" not in canonical(params):
-        params = {**(params or {}), "num_iterations": num_boost_round}
-    parsed = parameters_for(train_set, params)
-    ordered = _ordered(callbacks or (), parsed)
-    booster = Booster(params, train_set)
+    params, parsed = _with_rounds(params, train_set, num_boost_round)
+    loop, metrics = Loop(parsed, callbacks or ()), metric_functions(feval)
+    booster = Booster.continuing(_loaded(init_model), params, train_set)
     evaluate_training_set = _add_validation(booster, train_set, valid_sets, valid_names)
-    booster.best_iteration = 0
+    booster.best_iteration, first = 0, booster.current_iteration()
+
+    def evaluate() -> list[EvalResult]:
+        results = booster.eval_train(metrics) if evaluate_training_set else []
+        return results + booster.eval_valid(metrics)
 
     results: Sequence[Sequence[Any]]
     try:
-        with log.verbosity(parsed.verbosity):
-            results = _boost(booster, parsed, ordered, evaluate_training_set)
+        iterations = range(first, first + parsed.num_iterations)
+        results = loop.run(booster, booster.params, iterations, evaluate, bool(metrics))
     except EarlyStopException as stop:
         booster.best_iteration, results = stop.best_iteration + 1, stop.best_score
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["booster"] = booster
-        raise
     for data, metric, value, *_ in results:
         booster.best_score.setdefault(data, {})[metric] = value
     return booster if keep_training_booster else booster.cut_to_best()
 
 
-def _ordered(callbacks: Iterable[Callback], params: Params) -> list[Callback]:
-    """The callbacks in the order in which they run. Those with no `order` go first."""
-    ordered = list(callbacks)
-    if not all(map(callable, ordered)):
-        raise InputError(f"callbacks must be a list of functions, not {ordered}.")
-    if rounds := max(0, params.early_stopping_round):
-        verbose, min_delta = params.verbosity >= log.INFO, params.early_stopping_min_delta
-        ordered.append(early_stopping(rounds, params.first_metric_only, verbose, min_delta))
-    return sorted(ordered, key=lambda callback: getattr(callback, "order", -1))
+def cv(
+    params: Mapping[str, Any],
+    train_set: Dataset,
+    num_boost_round: int = 100,
+    folds: Any = None,
+    nfold: int = 5,
+    stratified: bool = True,
+    shuffle: bool = True,
+    metrics: str | Sequence[str] | None = None,
+    feval: Metrics = None,
+    init_model: InitModel = None,
+    fpreproc: Preprocessor | None = None,
+    seed: int = 0,
+    callbacks: Iterable[Callback] | None = None,
+    eval_train_metric: bool = False,
+    return_cvbooster: bool = False,
+) -> dict[str, Any]:
+    """Cross-validate. Returns lists such as "valid l2-mean" and "valid l2-stdv", by iteration.
+
+    `folds` is a splitter or pairs of row numbers, and replaces `nfold`, `stratified`, `shuffle`
+    and `seed`. `fpreproc` may change each fold's two Datasets and its parameters.
+    """
+    if metrics is not None:
+        params = dict(params or {})
+        override(params, {"metric": metrics})
+    params, parsed = _with_rounds(params, train_set, num_boost_round)
+    history: History = {}
+    record = record_evaluation(history)
+    vars(record)["order"] = -np.inf  # ahead of any callback that may stop the loop
+    loop, functions = Loop(parsed, [record, *(callbacks or ())]), metric_functions(feval)
+
+    models, earlier = CVBooster(), _loaded(init_model)
+    models.num_data = train_set.num_data()
+    if folds is None:
+        models.folds = drawn_folds(train_set, nfold, stratified, shuffle, seed)
+    else:
+        models.folds = given_folds(train_set, folds)
+    for rows in models.folds:
+        fold = train_set.subset(rows.training), train_set.subset(rows.held_out), dict(params)
+        training, held_out, own_params = fpreproc(*fold) if fpreproc else fold
+        booster = Booster.continuing(earlier, own_params, training, quiet=bool(models.boosters))
+        models.boosters.append(booster.add_valid(held_out, "valid"))
+    models.set_train_data_name(models.train_data_name)
+
+    def evaluate() -> list[EvalResult]:
+        results = _over_folds(models.eval_train(functions)) if eval_train_metric else []
+        return results + _over_folds(models.eval_valid(functions))
+
+    kept = parsed.num_iterations
+    try:
+        loop.run(models, dict(models.boosters[0].params), range(kept), evaluate, True)
+    except EarlyStopException as stop:
+        kept = models.best_iteration = stop.best_iteration + 1
+        for booster in models.boosters:
+            booster.best_iteration = kept + (earlier.current_iteration() if earlier else 0)
+    curves = {
+        f"{data} {name}": values[:kept]
+        for data in history
+        for name, values in history[data].items()
+    }
+    return curves | {"cvbooster": models} if return_cvbooster else curves
+
+
+def _with_rounds(
+    params: Mapping[str, Any], train_set: Dataset, rounds: int
+) -> tuple[Mapping[str, Any], Params]:
+    if "num_iterations" not in canonical(params):
+        params = {**(params or {}), "num_iterations": rounds}
+    return params, Params.parse(settings_for(train_set, params))
+
+
+def _loaded(init_model: InitModel) -> Booster | None:
+    if isinstance(init_model, str | os.PathLike):
+        return Booster(model_file=init_model)
+    if not isinstance(init_model, Booster | None):
+        raise InputError(
+            f"init_model must be a path or a Booster, not {type(init_model).__name__}."
+        )
+    return init_model
 
 
 def _add_validation(
@@ -79,27 +158,20 @@ def _add_validation(
         name = names[index] if index < len(names) else default
         if dataset is train_set:
             booster.set_train_data_name(name)
+        elif name in booster.name_valid_sets:
+            raise InputError(f"Two validation sets are named {name!r}.")
         else:
             booster.add_valid(dataset, name)
     return any(dataset is train_set for dataset in sets)
 
 
-def _boost(
-    booster: Booster, params: Params, callbacks: list[Callback], evaluate_training_set: bool
-) -> list[EvalResult]:
-    """Run every iteration, and return the metrics after the last."""
-    before = [callback for callback in callbacks if getattr(callback, "before_iteration", False)]
-    after = [callback for callback in callbacks if callback not in before]
-    rounds, results = params.num_iterations, []
-    with progress(rounds, params.verbosity >= log.INFO) as advance:
-        for iteration in range(rounds):
-            for callback in before:
-                callback(CallbackEnv(booster, booster.params, iteration, 0, rounds, None))
-            booster.update()
-            if after or iteration == rounds - 1:  # a metric waits for the device, so skip it unseen
-                results = booster.eval_train() if evaluate_training_set else []
-                results += booster.eval_valid()
-            for callback in after:
-                callback(CallbackEnv(booster, booster.params, iteration, 0, rounds, results))
-            advance()
-    return results
+def _over_folds(by_fold: Sequence[Sequence[EvalResult]]) -> list[EvalResult]:
+    """Each metric's mean and standard deviation."""
+    values: dict[tuple[str, str, bool], list[float]] = {}
+    for results in by_fold:
+        for data, metric, value, maximize in results:
+            values.setdefault((data, metric, maximize), []).append(value)
+    return [
+        EvalResult(data, metric, float(np.mean(folds)), maximize, float(np.std(folds)))
+        for (data, metric, maximize), folds in values.items()
+    ]

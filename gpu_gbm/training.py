@@ -1,74 +1,109 @@
 """A fit in progress: its device, its data sets, and the model so far."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gpu_gbm import devices, log
-from gpu_gbm.boosting.trainer import Trainer
+from gpu_gbm.backend.binned import UNSTORED
+from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting.trainer import Earlier, Trainer
+from gpu_gbm.custom import Caller, Function
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.table import Bins
+from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
+from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.model.model import Model
-from gpu_gbm.model.schema import Schema
-from gpu_gbm.params import Params
+from gpu_gbm.model.schema import Ranges, Schema
+from gpu_gbm.params import Params, canonical
+from gpu_gbm.params.choices import NO_METRIC
+from gpu_gbm.resuming import check_continues, scores_under
 
 
-class EvalResult(NamedTuple):
-    """One metric on one data set."""
-
-    dataset_name: str
-    metric_name: str
-    metric_value: float
-    maximize: bool
-
-
-def parameters_for(train_set: Dataset, *given: Mapping[str, Any] | None) -> Params:
+def settings_for(train_set: Dataset, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """`given`, on top of the parameters of the Dataset and of those that it refers to."""
     if not isinstance(train_set, Dataset):
         raise InputError(f"train_set must be a Dataset, not {type(train_set).__name__}.")
-    if train_set.reference is None:
-        return Params.parse(train_set.params, *given)
-    return parameters_for(train_set.reference, train_set.params, *given)
+    own = canonical(train_set.params) | canonical(given)
+    return own if train_set.reference is None else settings_for(train_set.reference, own)
 
 
 class Training:
-    """Owns all of a fit's memory, which goes when it does."""
+    """Owns all of a fit's memory, which goes when it does.
 
-    def __init__(self, params: Params, train_set: Dataset) -> None:
-        self.params, self.train_set = params, train_set
-        self.choice = devices.select(params, train_set.device_index)
+    `settings` are the parameters that the user set, by canonical name. Data sets are numbered from
+    the training set, which is 0.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], train_set: Dataset, earlier: Model | None):
+        self._settings, self.params = dict(settings), Params.parse(settings)
+        self._earlier = earlier = earlier if earlier and earlier.iterations else None
+        if earlier:
+            check_continues(earlier, self.params, train_set)
+        self.choice = devices.select(self.params, train_set.device_index)
         self.validation_names: list[str] = []
         self._warned = False
         backend = self.choice.backend
         with self._active():
-            log.info(f"Training on {self.choice}")
-            self._table = train_set.table(backend, params)
-            self._trainer = Trainer(backend, params, self._table)
-        names = tuple(train_set.get_feature_name())
-        self.schema = Schema(names, train_set.named, tuple(_ranges(self._table.bins)))
+            start = None
+            if earlier:
+                scores = self._earlier_scores(train_set)
+                start = Earlier(earlier.forest, earlier.base_scores, earlier.state, scores)
+            self._table = train_set.table(backend, self.params)
+            self._trainer = Trainer(backend, self.params, self._table, start)
+        self._callers = [Caller(backend, train_set, self._table)]
+        self._version = train_set.version
+        namer = earlier.schema if earlier and not train_set.named else None
+        names = namer.names if namer else tuple(train_set.get_feature_name())
+        self.schema = Schema(names, (namer or train_set).named, _ranges(self._table))
 
     @property
     def iterations(self) -> int:
         return self._trainer.iterations
 
+    @property
+    def own_iterations(self) -> int:
+        """Those that did not come with an earlier model."""
+        return self.iterations - (self._earlier.iterations if self._earlier else 0)
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [caller.dataset for caller in self._callers]
+
+    def trains_on(self, dataset: Dataset) -> bool:
+        """Whether it is the training set, with the labels and weights that the fit began with."""
+        return dataset is self._callers[0].dataset and dataset.version == self._version
+
     def add_validation(self, dataset: Dataset, name: str) -> None:
         if not isinstance(dataset, Dataset):
             raise InputError(f"A validation set must be a Dataset, not {type(dataset).__name__}.")
-        if name in self.validation_names:
-            raise InputError(f"Two validation sets are named {name!r}.")
+        backend = self.choice.backend
         with self._active():
-            table = dataset.validation_table(self.choice.backend, self.params, self._table)
-            self._trainer.add_validation(table)
+            scores = self._earlier_scores(dataset)
+            table = dataset.validation_table(backend, self.params, self._table)
+            self._trainer.add_validation(table, scores)
+        self._callers.append(Caller(backend, dataset, table))
         self.validation_names.append(name)
 
-    def step(self) -> bool:
+    def restarted(self, model: Model, train_set: Dataset, custom: bool = False) -> "Training":
+        """A fit like this one that continues `model`; with `custom`, under a user's objective."""
+        settings = self._settings
+        if custom:
+            settings = settings | {"objective": "custom", "metric": self.params.metric or NO_METRIC}
+        successor = Training(settings, train_set, model)
+        for dataset, name in zip(self.datasets[1:], self.validation_names, strict=True):
+            successor.add_validation(dataset, name)
+        return successor
+
+    def step(self, objective: Function | None) -> bool:
         """Boost once. False if no tree could split."""
         with self._active():
-            grew = self._trainer.step()
+            custom = partial(self._callers[0].derivatives, objective) if objective else None
+            grew = self._trainer.step(custom)
             if not grew and not self._warned:
                 self._warned = True
                 log.warning(
@@ -77,24 +112,50 @@ class Training:
                 )
         return grew
 
-    def evaluate(self, index: int, name: str) -> list[EvalResult]:
-        """The metrics of the training set (0) or of a validation set (from 1)."""
+    def rollback(self) -> None:
         with self._active():
-            return [EvalResult(name, *result) for result in self._trainer.evaluate(index)]
+            self._trainer.rollback()
+
+    def reset(self, changes: Mapping[str, Any]) -> None:
+        settings = self._settings | canonical(changes)
+        params = Params.parse(settings)
+        with self._active():
+            self._trainer.reset(params)
+        self._settings, self.params = settings, params
+
+    def evaluate(self, index: int, name: str, metrics: Sequence[Function]) -> list[EvalResult]:
+        """The built-in metrics of a data set, and then the user's."""
+        with self._active():
+            results = self._trainer.evaluate(index)
+            outputs = self._trainer.outputs(index) if metrics else None
+            for metric in metrics:
+                results += self._callers[index].measure(metric, outputs)
+        return [EvalResult(name, *result) for result in results]
 
     def model(self) -> Model:
+        trainer, params = self._trainer, self.params
         with self._active():
-            forest = self._trainer.forest()
+            forest, state = trainer.forest(), trainer.state()
         # However the categorical columns were named, the file lists their numbers.
         categorical = tuple(np.flatnonzero(self._table.bins.categorical).tolist())
         return Model(
             forest,
             self.schema,
-            self._trainer.objective.header,
-            classes=self.params.num_class,
-            base_scores=tuple(map(float, self._trainer.base_scores)),
-            parameters=replace(self.params, categorical_feature=categorical).for_model_file(),
+            trainer.objective.header,
+            classes=params.num_class,
+            base_scores=tuple(map(float, trainer.base_scores)),
+            parameters=replace(params, categorical_feature=categorical).for_model_file(),
+            average_output=trainer.averages,
+            monotone_constraints=" ".join(map(str, params.monotone_constraints)),
+            pandas_categorical=self._earlier.pandas_categorical if self._earlier else "null",
+            state=state,
         )
+
+    def _earlier_scores(self, dataset: Dataset) -> Array | None:
+        """Call it before binning, which may let go of the raw data."""
+        if self._earlier is None:
+            return None
+        return scores_under(self._earlier, dataset, self.choice.backend, self.params)
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -102,12 +163,10 @@ class Training:
             yield
 
 
-def _ranges(bins: Bins) -> Iterator[str]:
-    """Each feature as the model file's `feature_infos` describes it."""
-    ends = zip(bins.lowest.tolist(), bins.highest.tolist(), strict=True)
-    for feature, (lowest, highest) in enumerate(ends):
-        if bins.categorical[feature]:
-            codes = bins.values[bins.starts[feature] : bins.starts[feature + 1]]
-            yield ":".join(f"{code:.0f}" for code in codes.tolist())
-        else:
-            yield f"[{lowest + 0.0!r}:{highest + 0.0!r}]"  # adding 0 drops the sign of -0
+def _ranges(table: Table) -> Ranges:
+    bins, used = table.bins, table.data.layout.features["column"] != UNSTORED
+    categories = {
+        feature: bins.values[bins.starts[feature] : bins.starts[feature + 1]].astype(np.int64)
+        for feature in np.flatnonzero(bins.categorical & used).tolist()
+    }
+    return Ranges(used, bins.lowest, bins.highest, categories)

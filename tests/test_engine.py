@@ -96,6 +96,43 @@ def test_the_stopping_rule(arguments, stops_at, best):
     assert run() == run() == (stops_at, best)
 
 
+def test_any_number_improves_on_nan():
+    values = iter([np.nan, 3, np.nan, 4] * 2)
+    data = lgb.Dataset(X, Y)
+    params = QUICK | {"metric": "none", "early_stopping": 2}
+    held = data.create_valid(X, Y)
+    booster = lgb.train(params, data, 9, [held], feval=lambda *_: ("m", next(values), False))
+    assert (booster.best_iteration, booster.best_score) == (2, {"valid_0": {"m": 3}})
+
+
+def test_early_stopping_is_off_under_dart(capsys):
+    booster = fit({"boosting": "dart", "early_stopping": 1, "verbose": 0}, 20)
+    assert (booster.num_trees(), booster.best_iteration) == (20, 0)
+    assert capsys.readouterr().err.count("Early stopping is off") == 1
+
+
+def test_schedules_act_as_in_lightgbm(device):
+    def run(library, **params):
+        schedule = library.reset_parameter(
+            learning_rate=lambda done: 0.5**done, num_leaves=[2, 5, 5, 3], lambda_l2=[0, 0, 90, 90]
+        )
+        return fit(params, 4, library, callbacks=[schedule], keep_training_booster=True)
+
+    ours, theirs = run(lgb, device=device), run(pytest.importorskip("lightgbm"))
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
+    assert ours.params["learning_rate"] == 0.125
+
+
+def test_a_refused_reset_changes_nothing():
+    booster = fit(rounds=2, keep_training_booster=True)
+    with pytest.raises(lgb.InputError, match="max_bin"):
+        booster.reset_parameter({"max_bin": 3, "eta": 0.01})
+    booster.update()
+    assert_array_equal(booster.predict(X), fit(rounds=3).predict(X))
+    assert "eta" in booster.reset_parameter({"eta": 0.2}).params
+    assert "learning_rate" not in booster.params
+
+
 def test_user_callbacks_run_in_order_and_may_stop():
     calls = []
 
@@ -193,8 +230,10 @@ def test_the_progress_bar(monkeypatch, terminal, delay, verbosity, shown):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"feval": len}, "feval is not supported yet"),
-        ({"init_model": "model.txt"}, "init_model is not supported yet"),
+        ({"feval": "auc"}, "feval must be a function"),
+        ({"init_model": 3}, "init_model must be a path or a Booster"),
+        ({"valid_sets": [lgb.Dataset(X, Y)] * 2, "valid_names": ["a", "a"]}, "are named 'a'"),
+        ({"callbacks": [lgb.reset_parameter(eta=[0.1])]}, "eta has 1 values for 100 rounds"),
         ({"num_boost_round": 0}, "num_iterations must be > 0"),
         ({"train_set": X}, "train_set must be a Dataset"),
         ({"valid_sets": [(X, Y)]}, "validation set must be a Dataset"),

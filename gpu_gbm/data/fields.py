@@ -18,6 +18,7 @@ class Fields:
 
     def __init__(self, rows: int) -> None:
         self._rows = rows
+        self.version = 0  # counts changes, so that a running fit can notice them
         self._label: Vector | None = None
         self._weight: Vector | None = None
         self._init_score: Vector | None = None
@@ -29,6 +30,7 @@ class Fields:
 
     def set_label(self, label: Any) -> Self:
         self._label = None if label is None else Vector(label, "label", self._rows)
+        self.version += 1
         return self
 
     def get_weight(self) -> HostArray | None:
@@ -36,6 +38,7 @@ class Fields:
 
     def set_weight(self, weight: Any) -> Self:
         self._weight = None if weight is None else Vector(weight, "weight", self._rows)
+        self.version += 1
         return self
 
     def get_init_score(self) -> HostArray | None:
@@ -47,6 +50,7 @@ class Fields:
         self._init_score = (
             None if init_score is None else Vector(init_score, "init_score", self._rows)
         )
+        self.version += 1
         return self
 
     def get_group(self) -> HostArray | None:
@@ -61,6 +65,7 @@ class Fields:
                 "Pass the number of rows in each query, not query ids."
             )
         self._query_starts = starts
+        self.version += 1
         return self
 
     def get_position(self) -> HostArray | None:
@@ -72,6 +77,7 @@ class Fields:
             position = whole_numbers(position, "position")
             check_length(position, "position", self._rows)
         self._position = position
+        self.version += 1
         return self
 
     label, weight = property(get_label, set_label), property(get_weight, set_weight)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.errors import InputError
 
 BRANCH = np.dtype(
     [
@@ -66,6 +67,14 @@ class Forest:
             self.leaves[self.leaf_starts[first] : self.leaf_starts[last]],
             self.categories[self.category_starts[first_branch] : self.category_starts[last_branch]],
         )
+
+    def leaf_position(self, tree: int, leaf: int) -> int:
+        """Where a leaf that the user names is in `leaves`."""
+        if tree not in range(len(self)):
+            raise InputError(f"There is no tree {tree}: the model has {len(self)} trees.")
+        if leaf not in range(size := self.trees["leaves"][tree]):
+            raise InputError(f"There is no leaf {leaf}: tree {tree} has {size} leaves.")
+        return int(self.leaf_starts[tree] + leaf)
 
     @cached_property
     def leaf_starts(self) -> HostArray:

@@ -34,6 +34,13 @@ HUGE_CODE = 2**17
 CodeTables = Mapping[int, HostArray]  # by feature: its codes, ascending
 
 
+def as_texts(values: HostArray) -> HostArray:
+    """The shortest digits that read back to the same bits. Repeated values share the cost."""
+    distinct, positions = np.unique(values + 0, return_inverse=True)  # -0 becomes 0
+    texts = np.array([repr(value).removesuffix(".0") for value in distinct.tolist()], object)
+    return np.take(texts, positions)
+
+
 def category_features(forest: Forest) -> HostArray:
     """The feature that each of `forest.categories` belongs to."""
     return np.repeat(forest.branches["feature"], forest.branches["category_count"])

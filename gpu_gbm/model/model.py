@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Model:
     average_output: bool = False  # a random forest: the mean of the iterations, not their sum
     monotone_constraints: str = ""
     pandas_categorical: str = "null"  # LightGBM's category labels, as JSON
+    # What resuming needs to the bit, as JSON values. It holds only for exactly these trees.
+    state: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def iterations(self) -> int:
@@ -36,16 +38,26 @@ class Model:
         last = min(first + num_iteration, iterations) if num_iteration > 0 else iterations
         return first * self.classes, last * self.classes
 
-    def cut(self, start_iteration: int, num_iteration: int) -> Self:
-        """The model of just those iterations. It keeps its best iteration if it ends there."""
-        first, last = self.tree_range(start_iteration, num_iteration)
+    def between(self, first: int, last: int) -> Self:
+        """The model of just those trees. It keeps its best iteration if it ends there."""
         ends_at_best = (first, last) == (0, self.best_iteration * self.classes)
         return replace(
             self,
             forest=self.forest.between(first, last),
             base_scores=() if first else self.base_scores,
             best_iteration=self.best_iteration if ends_at_best else 0,
+            state=self.state if last - first == len(self.forest) else {},
         )
+
+    def shuffled(self, start_iteration: int, end_iteration: int) -> Self:
+        """Those iterations in another order, the same each time. An end below 1 means the last."""
+        order = np.arange(self.iterations)
+        moved = order[max(start_iteration, 0) : end_iteration if end_iteration > 0 else None]
+        np.random.RandomState(0).shuffle(moved)
+        firsts = (order * self.classes).tolist()
+        forest = Forest.join([self.forest.between(first, first + self.classes) for first in firsts])
+        base_scores = self.base_scores if firsts[:1] == [0] or self.average_output else ()
+        return replace(self, forest=forest, base_scores=base_scores, state={})
 
     def importance(self, kind: str) -> HostArray:
         """For each feature, how many splits use it or their total gain."""

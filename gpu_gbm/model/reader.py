@@ -35,9 +35,9 @@ _OPTIONAL = {"split_gain", "leaf_weight", "leaf_count", *fmt.INTERNAL_LISTS}
 _PARAMETER = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def read_text(path: str | os.PathLike[str]) -> str:
     try:
-        return from_text(Path(path).read_text(encoding="utf-8-sig"))
+        return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"Cannot read the model: {path} is not a text file.") from error
 
@@ -95,6 +95,7 @@ def _model(text: str) -> Model:
         average_output="average_output" in header,
         monotone_constraints=header.get("monotone_constraints", ""),
         pandas_categorical=labels,
+        state=dict(own.get("state", {})),
     )
     _require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
     _require(len(model.base_scores) in (0, classes), "its base scores do not fit its classes")

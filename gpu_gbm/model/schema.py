@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,10 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.format import as_texts
 
 _UNSAFE = re.compile(r'[\s\x00-\x1f",:\[\]{}]|^$')
+UNUSED = "none"  # the range of a feature that cannot be split
 
 
 def plain_name(name: str) -> str:
@@ -19,11 +21,29 @@ def plain_name(name: str) -> str:
     return _UNSAFE.sub("_", name)
 
 
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """What training saw in each column. It becomes text only when the model is written."""
+
+    used: HostArray  # bool
+    lowest: HostArray
+    highest: HostArray
+    categories: Mapping[int, HostArray]  # by categorical feature
+
+    def __iter__(self) -> Iterator[str]:
+        texts = np.full(len(self.used), UNUSED, object)
+        lowest, highest = (as_texts(ends[self.used]) for ends in (self.lowest, self.highest))
+        texts[self.used] = "[" + lowest + ":" + highest + "]"
+        for feature, codes in self.categories.items():
+            texts[feature] = ":".join(map(str, codes.tolist()))
+        yield from texts
+
+
 @dataclass(frozen=True)
 class Schema:
     names: tuple[str, ...]
     named: bool  # whether the user gave the names; if not, columns are taken by position
-    ranges: tuple[str, ...]  # the file's `feature_infos`: each column's range or categories
+    ranges: Iterable[str]  # the file's `feature_infos`: each column's range or categories
 
     @cached_property
     def _in_order(self) -> HostArray:

@@ -19,7 +19,7 @@ from gpu_gbm.model.schema import plain_name
 
 
 def to_text(model: Model, importance_type: str = "split") -> str:
-    """The model file. Numbers have the shortest digits that read back to the same bits."""
+    """The model file."""
     tables = _code_tables(model.forest)
     trees = _trees(fmt.recode(model.forest, tables, np.searchsorted))
     header = _lines(_header(model, trees, remapped=bool(tables)))
@@ -92,16 +92,15 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
         "base_scores": model.base_scores,
         "best_iteration": model.best_iteration,
         "category_codes": {feature: table.tolist() for feature, table in tables.items()},
+        **({"state": model.state} if model.state else {}),
     }
     yield from ("", fmt.OWN_LINE + json.dumps(own, separators=(",", ":")))
     yield from ("", fmt.LABELS_LINE + model.pandas_categorical)
 
 
 def _lists(values: HostArray, starts: HostArray) -> list[str]:
-    """Each run of `values` as text. Formatting is the cost, so repeated values share it."""
-    distinct, positions = np.unique(values + 0, return_inverse=True)  # -0 becomes 0
-    texts = np.array([repr(value).removesuffix(".0") for value in distinct.tolist()], object)
-    words = texts[positions].tolist()
+    """Each run of `values` as text."""
+    words = fmt.as_texts(values).tolist()
     return [" ".join(words[begin:end]) for begin, end in pairwise(starts.tolist())]
 
 

@@ -136,6 +136,15 @@ def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
     return values
 
 
+def override(given: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    """Update `given` with known parameters, whichever aliases the two use."""
+    for alias in changes:
+        declared = _BY_ALIAS[alias]
+        for other in (declared.name, *declared.aliases.split()):
+            given.pop(other, None)
+    given.update(changes)
+
+
 def from_model_file(texts: Mapping[str, str]) -> dict[str, Any]:
     """A model file's parameters, typed. They are a record of the past, so none is an error."""
     values: dict[str, Any] = {}

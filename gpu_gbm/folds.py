@@ -1,0 +1,104 @@
+"""Divides a Dataset's rows into the folds of cross-validation.
+
+For the same seed, the folds are those that LightGBM gets from scikit-learn.
+"""
+
+import heapq
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.errors import InputError
+
+
+class Fold(NamedTuple):
+    """Row numbers, ascending."""
+
+    training: HostArray
+    held_out: HostArray
+
+
+def drawn_folds(
+    dataset: Dataset, count: int, stratified: bool, shuffle: bool, seed: int
+) -> list[Fold]:
+    """Folds of equal size, which keep groups whole, or else the shares of the classes."""
+    rows, sizes, label = dataset.num_data(), dataset.get_group(), dataset.get_label()
+    units, unit = (rows, "rows") if sizes is None else (len(sizes), "groups")
+    if not (isinstance(count, Integral) and 2 <= count <= units):
+        raise InputError(f"nfold must be from 2 to the number of {unit}, {units}, not {count!r}.")
+    random = np.random.RandomState(seed) if shuffle else None
+    if sizes is not None:
+        owners = _by_group(sizes, count)
+    elif stratified and label is not None and _has_classes(label, count):
+        owners = _by_class(label, count, random)
+    else:
+        owners = _dealt(0, rows, count)
+        if random:
+            owners[random.permutation(rows)] = owners.copy()
+    return [Fold(np.flatnonzero(owners != n), np.flatnonzero(owners == n)) for n in range(count)]
+
+
+def given_folds(dataset: Dataset, folds: Any) -> list[Fold]:
+    """From pairs of row numbers, or from a splitter like scikit-learn's."""
+    rows, sizes = dataset.num_data(), dataset.get_group()
+    groups = None if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
+    if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
+        raise InputError(
+            f"folds must be pairs of row numbers, or have a method split, but is {folds!r}."
+        )
+    if hasattr(folds, "split"):
+        folds = folds.split(X=np.empty((rows, 0)), y=dataset.get_label(), groups=groups)
+    checked = [_checked(number, pair, rows) for number, pair in enumerate(folds)]
+    if not checked:
+        raise InputError("folds is empty. A generator of folds can be used only once.")
+    return checked
+
+
+def _checked(number: int, pair: Any, rows: int) -> Fold:
+    sides = [np.asarray(side) for side in pair] if isinstance(pair, Iterable) else []
+    if len(sides) != 2 or not all(_are_rows(side, rows) for side in sides):
+        raise InputError(
+            f"Fold {number} must be two lists of row numbers from 0 to {rows - 1}, neither empty."
+        )
+    return Fold(*map(np.sort, sides))
+
+
+def _are_rows(numbers: HostArray, rows: int) -> bool:
+    listed = numbers.ndim == 1 and numbers.size > 0 and numbers.dtype.kind in "iu"
+    return listed and 0 <= numbers.min() <= numbers.max() < rows
+
+
+def _has_classes(label: HostArray, count: int) -> bool:
+    """Whether the labels are whole numbers, and one of them is enough to go round."""
+    whole = np.array_equal(label, np.floor(label))
+    return bool(whole and np.unique_counts(label).counts.max() >= count)
+
+
+def _dealt(first: int, size: int, count: int) -> HostArray:
+    """The folds, sorted, that get `size` rows dealt in turn after `first` others."""
+    return np.sort(np.arange(first, first + size) % count)
+
+
+def _by_class(label: HostArray, count: int, random: np.random.RandomState | None) -> HostArray:
+    classes = np.unique_all(label)
+    order = np.argsort(classes.indices[classes.inverse_indices], kind="stable")
+    owners, first = np.empty(len(label), np.int64), 0
+    for size in classes.counts[np.argsort(classes.indices)].tolist():  # in order of appearance
+        folds = _dealt(first, size, count)
+        owners[order[first : first + size]] = random.permutation(folds) if random else folds
+        first += size
+    return owners
+
+
+def _by_group(sizes: HostArray, count: int) -> HostArray:
+    """Each group, largest first, joins the fold that has the fewest rows."""
+    owners, loads = np.empty(len(sizes), np.int64), [(0, fold) for fold in range(count)]
+    for group in np.argsort(sizes, kind="stable")[::-1].tolist():
+        load, fold = loads[0]
+        heapq.heapreplace(loads, (load + int(sizes[group]), fold))
+        owners[group] = fold
+    return np.repeat(owners, sizes)

@@ -1,0 +1,129 @@
+"""The methods of Booster that write out and describe its trees."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.errors import InputError
+from gpu_gbm.model import dump, writer
+from gpu_gbm.model.forest import CATEGORICAL
+from gpu_gbm.model.model import Model
+
+
+class Inspection(ABC):
+    best_iteration: int
+
+    @property
+    @abstractmethod
+    def _model(self) -> Model:
+        """All the trees so far."""
+
+    def model_to_string(
+        self,
+        num_iteration: int | None = None,
+        start_iteration: int = 0,
+        importance_type: str = "split",
+    ) -> str:
+        """The model file. By default it ends at `best_iteration`; `num_iteration=-1` keeps all."""
+        return writer.to_text(self._cut(start_iteration, num_iteration), importance_type)
+
+    def save_model(
+        self,
+        filename: str | os.PathLike[str],
+        num_iteration: int | None = None,
+        start_iteration: int = 0,
+        importance_type: str = "split",
+    ) -> Self:
+        writer.save(self.model_to_string(num_iteration, start_iteration, importance_type), filename)
+        return self
+
+    def feature_importance(
+        self, importance_type: str = "split", iteration: int | None = None
+    ) -> HostArray:
+        """For each feature, how many splits use it ("split") or their total gain ("gain")."""
+        return self._cut(0, iteration).importance(importance_type)
+
+    def dump_model(
+        self,
+        num_iteration: int | None = None,
+        start_iteration: int = 0,
+        importance_type: str = "split",
+        object_hook: dump.Hook | None = None,
+    ) -> dict[str, Any]:
+        """The model as nested dicts. `object_hook` acts as in `json.loads`."""
+        model = self._cut(start_iteration, num_iteration)
+        first_tree, _ = self._model.tree_range(start_iteration, -1)
+        return dump.as_dict(model, first_tree, importance_type, object_hook or dict)
+
+    def trees_to_dataframe(self) -> Any:
+        """A pandas frame with a row for each node, up to the best iteration."""
+        import pandas as pd
+
+        return pd.DataFrame(dump.node_rows(self._cut(0, None)), columns=dump.NODE_COLUMNS)
+
+    def get_leaf_output(self, tree_id: int, leaf_id: int) -> float:
+        forest = self._model.forest
+        return float(forest.leaves["value"][forest.leaf_position(tree_id, leaf_id)])
+
+    def lower_bound(self) -> float:
+        """No raw score is lower: the sum of each tree's lowest leaf."""
+        return self._bound(np.minimum)
+
+    def upper_bound(self) -> float:
+        """No raw score is higher: the sum of each tree's highest leaf."""
+        return self._bound(np.maximum)
+
+    def get_split_value_histogram(
+        self, feature: int | str, bins: int | str | None = None, xgboost_style: bool = False
+    ) -> Any:
+        """`numpy.histogram` of a feature's thresholds; by default a bin for each distinct one.
+
+        With `xgboost_style`, a pandas frame of the filled bins' right edges and counts.
+        """
+        thresholds = _thresholds(self._cut(0, None), feature)
+        distinct = max(1, len(np.unique(thresholds)))
+        if xgboost_style and isinstance(bins, int):
+            bins = min(bins, distinct)
+        counts, edges = np.histogram(thresholds, bins or distinct)
+        if not xgboost_style:
+            return counts, edges
+        import pandas as pd
+
+        filled = counts > 0
+        return pd.DataFrame({"SplitValue": edges[1:][filled], "Count": counts[filled]}, dtype=float)
+
+    def _iterations_to_use(self, start_iteration: int, num_iteration: int | None) -> int:
+        if num_iteration is not None:
+            return num_iteration
+        return self.best_iteration if start_iteration <= 0 else -1
+
+    def _cut(self, start_iteration: int, num_iteration: int | None) -> Model:
+        model = replace(self._model, best_iteration=max(0, int(self.best_iteration)))
+        iterations = self._iterations_to_use(start_iteration, num_iteration)
+        return model.between(*model.tree_range(start_iteration, iterations))
+
+    def _bound(self, extreme: np.ufunc) -> float:
+        """Added in the order of prediction, so that rounding cannot take a score past it."""
+        model = self._model
+        if not model.iterations:
+            return 0.0
+        by_tree = extreme.reduceat(model.forest.leaves["value"], model.forest.leaf_starts[:-1])
+        by_class = by_tree.reshape(-1, model.classes).cumsum(axis=0)[-1]
+        return float(extreme.reduce(by_class)) / (model.iterations if model.average_output else 1)
+
+
+def _thresholds(model: Model, feature: int | str) -> HostArray:
+    names = model.schema.names
+    number = names.index(feature) if isinstance(feature, str) and feature in names else feature
+    if not (isinstance(number, Integral) and 0 <= int(number) < len(names)):
+        raise InputError(f"The model has no feature {feature!r}.")
+    branches = model.forest.branches[model.forest.branches["feature"] == number]
+    if np.any(branches["decision_type"] & CATEGORICAL):
+        raise InputError(f"Feature {feature!r} is categorical, so its splits have no thresholds.")
+    thresholds: HostArray = branches["threshold"]
+    return thresholds[np.isfinite(thresholds)]  # infinity splits off only the missing values

@@ -1,0 +1,163 @@
+"""A model as nested dicts and as a table of nodes, in LightGBM's layouts.
+
+Nothing here recurses, because a tree may be deeper than Python's stack.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from gpu_gbm.model.forest import CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT, Forest
+from gpu_gbm.model.model import Model
+from gpu_gbm.model.schema import UNUSED
+
+Node = dict[str, Any]
+Hook = Callable[[Node], Any]
+
+_MISSING_TYPES = ("None", "Zero", "NaN")
+_JSON_INFINITY = 1e300
+
+NODE_COLUMNS = (
+    "tree_index",
+    "node_depth",
+    "node_index",
+    "left_child",
+    "right_child",
+    "parent_index",
+    "split_feature",
+    "split_gain",
+    "threshold",
+    "decision_type",
+    "missing_direction",
+    "missing_type",
+    "value",
+    "weight",
+    "count",
+)
+
+
+def as_dict(model: Model, first_tree: int, importance_type: str, hook: Hook) -> Node:
+    """Trees are numbered from `first_tree`. `hook` replaces each dict, inner ones first."""
+    names = model.schema.names
+    described = zip(names, model.schema.ranges, strict=True)
+    importances = zip(names, model.importance(importance_type).tolist(), strict=True)
+    dump = {
+        "name": "tree",
+        "version": "v4",
+        "num_class": model.classes,
+        "num_tree_per_iteration": model.classes,
+        "label_index": 0,
+        "max_feature_idx": len(names) - 1,
+        **({"objective": model.objective} if model.objective else {}),
+        "average_output": model.average_output,
+        "feature_names": list(names),
+        "monotone_constraints": list(map(int, model.monotone_constraints.split())),
+        "feature_infos": hook(
+            {name: hook(_feature_info(text)) for name, text in described if text != UNUSED}
+        ),
+        "tree_info": [
+            _tree(first_tree + index, tree, hook) for index, tree in enumerate(_trees(model.forest))
+        ],
+        "feature_importances": hook({name: int(size) for name, size in importances if size >= 1}),
+    }
+    result: Node = hook(dump)
+    result["pandas_categorical"] = json.loads(model.pandas_categorical)
+    return result
+
+
+def node_rows(model: Model) -> Iterator[Node]:
+    """A row for each node, parents first and left before right. Keys are from NODE_COLUMNS."""
+    for index, tree in enumerate(_trees(model.forest)):
+        waiting = [(_tree(index, tree, dict)["tree_structure"], None, 1)]
+        while waiting:
+            node, parent, depth = waiting.pop()
+            row = _row(index, node, model.schema.names)
+            yield row | {"node_depth": depth, "parent_index": parent}
+            if "split_index" in node:
+                children = node["right_child"], node["left_child"]
+                waiting += [(child, row["node_index"], depth + 1) for child in children]
+
+
+def _feature_info(text: str) -> Node:
+    if text.startswith("["):
+        lowest, highest = (_finite(float(end)) for end in text[1:-1].split(":"))
+        return {"min_value": lowest, "max_value": highest, "values": []}
+    codes = list(map(int, text.split(":")))
+    return {"min_value": min(codes), "max_value": max(codes), "values": codes}
+
+
+def _finite(value: float) -> float:
+    return max(-_JSON_INFINITY, min(value, _JSON_INFINITY))
+
+
+def _trees(forest: Forest) -> Iterator[Forest]:
+    return (forest.between(index, index + 1) for index in range(len(forest)))
+
+
+def _tree(index: int, tree: Forest, hook: Hook) -> Any:
+    nodes = _leaves(tree, hook)
+    branches = tree.branches.tolist()
+    categories, starts = tree.categories.tolist(), tree.category_starts.tolist()
+    for branch in reversed(range(len(branches))):  # children come after their parents
+        feature, decision, threshold, _, left, right, gain, value, weight, count = branches[branch]
+        codes = "||".join(map(str, categories[starts[branch] : starts[branch + 1]]))
+        node = {
+            "split_index": branch,
+            "split_feature": feature,
+            "split_gain": gain,
+            "threshold": codes if decision & CATEGORICAL else _finite(threshold),
+            "decision_type": "==" if decision & CATEGORICAL else "<=",
+            "default_left": bool(decision & DEFAULT_LEFT),
+            "missing_type": _MISSING_TYPES[decision >> MISSING_SHIFT],
+            "internal_value": value,
+            "internal_weight": weight,
+            "internal_count": count,
+            "left_child": nodes[left],
+            "right_child": nodes[right],
+        }
+        nodes[branch] = hook(node)
+    return hook(
+        {
+            "tree_index": index,
+            "num_leaves": len(tree.leaves),
+            "num_cat": int((tree.branches["decision_type"] & CATEGORICAL).sum()),
+            "shrinkage": float(tree.trees["shrinkage"][0]),
+            "tree_structure": nodes[0 if branches else ~0],
+        }
+    )
+
+
+def _leaves(tree: Forest, hook: Hook) -> dict[int, Any]:
+    """By the number with which a branch names them."""
+    leaves = tree.leaves.tolist()
+    if len(leaves) == 1:
+        value, _, count = leaves[0]
+        return {~0: hook({"leaf_value": value, "leaf_count": count})}
+    return {
+        ~leaf: hook(
+            {"leaf_index": leaf, "leaf_value": value, "leaf_weight": weight, "leaf_count": count}
+        )
+        for leaf, (value, weight, count) in enumerate(leaves)
+    }
+
+
+def _row(tree: int, node: Node, names: Sequence[str]) -> Node:
+    kind = "internal" if "split_index" in node else "leaf"
+    row = dict.fromkeys(NODE_COLUMNS) | {"tree_index": tree, "node_index": _label(tree, node)}
+    row |= {column: node.get(f"{kind}_{column}") for column in ("value", "weight", "count")}
+    if kind == "leaf":
+        return row
+    copied = "split_gain", "threshold", "decision_type", "missing_type"
+    return row | {
+        **{column: node[column] for column in copied},
+        "left_child": _label(tree, node["left_child"]),
+        "right_child": _label(tree, node["right_child"]),
+        "split_feature": names[node["split_feature"]],
+        "missing_direction": "left" if node["default_left"] else "right",
+    }
+
+
+def _label(tree: int, node: Node) -> str:
+    if "split_index" in node:
+        return f"{tree}-S{node['split_index']}"
+    return f"{tree}-L{node.get('leaf_index', 0)}"

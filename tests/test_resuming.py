@@ -1,0 +1,155 @@
+"""Fits that continue a model, change their data, or take iterations back."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpu_gbm as lgb
+
+RNG = np.random.default_rng(0)
+X = RNG.integers(0, 12, (400, 4)).astype(np.float64)
+Y = X[:, 0] + 3 * (X[:, 1] % 2) + 3 * RNG.normal(size=len(X))
+X[::9, 0] = np.nan
+CLASSES = np.digitize(Y, [4, 9])
+QUICK = {"num_leaves": 5, "learning_rate": 0.5, "min_data_per_group": 5, "verbose": -1}
+KINDS = {
+    "gbdt": {},
+    "bagging": {"bagging_fraction": 0.6, "bagging_freq": 2, "feature_fraction": 0.6},
+    "goss": {"data_sample_strategy": "goss", "feature_fraction_bynode": 0.6},
+    "dart": {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0},
+    "rf": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1},
+    "multiclass": {"objective": "multiclass", "num_class": 3},
+}
+
+
+def table(params=(), rows=slice(None), library=lgb, **arguments):
+    label = CLASSES if "num_class" in params else Y
+    return library.Dataset(X[rows], label[rows], categorical_feature=[1], **arguments)
+
+
+def fit(params=(), rounds=3, rows=slice(None), library=lgb, **arguments):
+    return library.train(QUICK | dict(params), table(params, rows, library), rounds, **arguments)
+
+
+def error(booster, rows=slice(None)):
+    return np.mean((booster.predict(X[rows]) - Y[rows]) ** 2)
+
+
+@pytest.mark.parametrize("params", KINDS.values(), ids=KINDS)
+def test_a_resumed_fit_equals_one_run(device, params, tmp_path):
+    def run(rounds, params, **arguments):
+        return fit(params, rounds, valid_sets=table(params, slice(50)), **arguments)
+
+    run(3, params).save_model(tmp_path / "model.txt")
+    resumed = run(3, params | {"device": device}, init_model=tmp_path / "model.txt")
+    whole = run(6, params)
+    assert resumed.model_to_string() == whole.model_to_string()
+    assert resumed.best_score["valid_0"] == pytest.approx(whole.best_score["valid_0"], rel=1e-12)
+
+
+def test_rounds_that_found_no_split_count_when_resuming():
+    params = {"feature_fraction": 0.25, "min_gain_to_split": 60}
+    earlier = fit(params, 8)
+    assert earlier.num_trees() < 8
+    assert fit(params, 8, init_model=earlier).model_to_string() == fit(params, 16).model_to_string()
+
+
+def test_a_cut_model_drops_its_state_and_still_resumes():
+    whole = fit(KINDS["dart"], 6)
+    assert '"state":' in whole.model_to_string()
+    assert '"state":' not in whole.model_to_string(4)
+    earlier = lgb.Booster(model_str=whole.model_to_string(4))
+    resumed = fit(KINDS["dart"], 4, init_model=earlier, valid_sets=table())
+    assert resumed.num_trees() == 8
+    assert resumed.best_score["valid_0"]["l2"] == pytest.approx(error(resumed))
+
+
+def test_lightgbms_model_continues_on_other_data_as_it_does_there(tmp_path):
+    lightgbm = pytest.importorskip("lightgbm")
+    fit(rows=slice(200), library=lightgbm).save_model(tmp_path / "model.txt")
+
+    def run(library):
+        seen = []
+        stop = library.early_stopping(2, verbose=False)
+        note = lambda env: seen.append((env.iteration, env.begin_iteration, env.end_iteration))  # noqa: E731
+        data = table(rows=slice(200, 400), library=library)
+        held = table(rows=slice(100), library=library, reference=data)
+        arguments = {"init_model": tmp_path / "model.txt", "callbacks": [note, stop]}
+        return library.train(QUICK, data, 20, [held], **arguments), seen
+
+    (ours, our_rounds), (theirs, their_rounds) = run(lgb), run(lightgbm)
+    assert our_rounds == their_rounds
+    assert ours.best_iteration == theirs.best_iteration == ours.num_trees() > 3
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
+
+
+def test_the_earlier_booster_stays_its_own():
+    earlier = fit()
+    later = fit(init_model=earlier, keep_training_booster=True)
+    earlier.set_leaf_output(0, 0, 99)
+    assert later.eval(table(), "all")[0].metric_value == pytest.approx(error(fit(rounds=6)))
+    assert earlier.num_trees() == 3
+
+
+def test_raw_data_may_go_once_it_is_scored():
+    resumed = lgb.train(QUICK, table(free_raw_data=True), 3, init_model=fit())
+    assert resumed.model_to_string() == fit(rounds=6).model_to_string()
+
+
+@pytest.mark.parametrize(
+    ("params", "columns", "message"),
+    [
+        (KINDS["multiclass"], "abcd", "num_class=1, not 3"),
+        (KINDS["rf"], "abcd", "random forest"),
+        ({}, "abdc", "in its order"),
+        ({}, "abc", "lacks columns that the model needs: 'd'"),
+    ],
+)
+def test_a_model_that_cannot_continue_is_refused(params, columns, message):
+    earlier = lgb.train(QUICK, table(feature_name=list("abcd")), 1)
+    data = lgb.Dataset(X[:, : len(columns)], CLASSES, feature_name=list(columns))
+    with pytest.raises(lgb.InputError, match=message):
+        lgb.train(QUICK | params, data, init_model=earlier)
+
+
+def test_update_moves_to_another_training_set(device):
+    booster = lgb.Booster(QUICK | {"device": device}, table(rows=slice(200)))
+    booster.add_valid(table(rows=slice(50)), "held").update()
+    booster.update(other := table(rows=slice(200, 400)))
+    booster.update()
+    expected = fit(rounds=2, rows=slice(200, 400), init_model=fit(rounds=1, rows=slice(200)))
+    assert_array_equal(booster.predict(X), expected.predict(X))
+    assert booster.train_set is other
+    assert booster.eval_valid()[0].metric_value == pytest.approx(error(booster, slice(50)))
+
+
+def test_update_notices_new_labels():
+    booster = fit(keep_training_booster=True)
+    booster.train_set.set_label(-Y)
+    booster.update()
+    expected = lgb.train(QUICK, table().set_label(-Y), 1, init_model=fit())
+    assert_array_equal(booster.predict(X), expected.predict(X))
+
+
+def test_rollback_reaches_into_the_earlier_model(device):
+    booster = fit({"device": device}, 1, init_model=fit(), keep_training_booster=True)
+    for left in (3, 2, 1):
+        assert booster.rollback_one_iter().num_trees() == left
+        assert_array_equal(booster.predict(X), fit(rounds=left).predict(X))
+    booster.update()
+    assert_array_equal(booster.predict(X), fit(rounds=2).predict(X))
+    assert booster.eval_train()[0].metric_value == pytest.approx(error(booster))
+
+
+def test_rollback_without_a_fit_stops_at_no_trees():
+    booster = fit(KINDS["multiclass"], 2)
+    assert [booster.rollback_one_iter().num_trees() for _ in range(3)] == [3, 0, 0]
+
+
+def test_a_fit_goes_on_from_an_edited_leaf():
+    booster = fit(keep_training_booster=True).set_leaf_output(2, 1, 5.0)
+    assert booster.eval_train()[0].metric_value == pytest.approx(error(booster))
+    booster.update()
+    expected = fit(rounds=1, init_model=fit().set_leaf_output(2, 1, 5.0))
+    assert booster.get_leaf_output(2, 1) == 5
+    assert_array_equal(booster.predict(X), expected.predict(X))
