@@ -55,7 +55,8 @@ class CVBooster:
             held_out = booster.valid_sets[0]
             if held_out.num_data() != len(rows):
                 raise InputError("fpreproc changed the held-out rows, so they cannot be placed.")
-            predictions = booster.predict(held_out.get_data(), raw_score=raw_score)
+            matrix = held_out.raw_matrix("Predicting out of fold")
+            predictions = booster.predict(matrix, raw_score=raw_score)
             sums[rows] += on_host(*as_numbers(predictions, "predictions")).reshape(-1, classes)
             counts[rows] += 1
         means = sums / np.where(counts > 0, counts, np.nan)

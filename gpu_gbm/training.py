@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -41,9 +42,14 @@ class Training:
 
     def __init__(self, settings: Mapping[str, Any], train_set: Dataset, earlier: Model | None):
         self._settings, self.params = dict(settings), Params.parse(settings)
+        names, named = tuple(train_set.get_feature_name()), train_set.named
         self._earlier = earlier = earlier if earlier and earlier.iterations else None
         if earlier:
             check_continues(earlier, self.params, train_set)
+            if not named:
+                names, named = earlier.schema.names, earlier.schema.named
+            # Old and new trees must find a validation set's columns in the same way.
+            self._earlier = replace(earlier, schema=Schema(names, named, ()))
         self.choice = devices.select(self.params, train_set.device_index)
         self.validation_names: list[str] = []
         self._warned = False
@@ -53,13 +59,12 @@ class Training:
             if earlier:
                 scores = self._earlier_scores(train_set)
                 start = Earlier(earlier.forest, earlier.base_scores, earlier.state, scores)
-            self._table = train_set.table(backend, self.params)
+            table = train_set.table(backend, self.params)
+            self._table = replace(table, names=names if named else None)
             self._trainer = Trainer(backend, self.params, self._table, start)
         self._callers = [Caller(backend, train_set, self._table)]
         self._version = train_set.version
-        namer = earlier.schema if earlier and not train_set.named else None
-        names = namer.names if namer else tuple(train_set.get_feature_name())
-        self.schema = Schema(names, (namer or train_set).named, _ranges(self._table))
+        self.schema = Schema(names, named, _ranges(self._table))
 
     @property
     def iterations(self) -> int:
@@ -117,8 +122,13 @@ class Training:
             self._trainer.rollback()
 
     def reset(self, changes: Mapping[str, Any]) -> None:
-        settings = self._settings | canonical(changes)
-        params = Params.parse(settings)
+        changes = canonical(changes)
+        settings = self._settings | changes
+        if changes.keys() == {"learning_rate"}:  # often set in each iteration, and parsing is slow
+            params = copy(self.params)
+            vars(params).update(changes)
+        else:
+            params = Params.parse(settings)
         with self._active():
             self._trainer.reset(params)
         self._settings, self.params = settings, params

@@ -105,6 +105,13 @@ def test_out_of_fold_predictions_score_as_the_best_round():
     assert np.mean(by_fold) == pytest.approx(curves["valid l2-mean"][-1])
 
 
+def test_out_of_fold_predictions_of_a_renamed_frame():
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abc"))
+    data = lgb.Dataset(frame, Y, feature_name=list("xyz"))
+    models = lgb.cv(QUICK, data, 3, nfold=3, return_cvbooster=True)["cvbooster"]
+    assert_array_equal(models.predict_out_of_fold(), run()[0].predict_out_of_fold())
+
+
 def test_rows_held_out_twice_or_never():
     models, _ = run(MULTICLASS, CLASSES, folds=[(range(2, 99), [0]), (range(99, 301), [0, 1])])
     first, second = models.predict(X[:2])

@@ -91,6 +91,15 @@ def test_the_earlier_booster_stays_its_own():
     assert earlier.num_trees() == 3
 
 
+@pytest.mark.parametrize("names", [(list("abcd"), None), (None, list("abcd"))])
+def test_old_and_new_trees_match_validation_columns_by_name(names):
+    earlier = lgb.train(QUICK, table(feature_name=names[0]), 2)
+    reordered = lgb.Dataset(X[:, ::-1], Y, feature_name=list("dcba"))
+    later = lgb.train(QUICK, table(feature_name=names[1]), 2, [reordered], init_model=earlier)
+    assert later.feature_name() == list("abcd")
+    assert later.best_score["valid_0"]["l2"] == pytest.approx(error(later))
+
+
 def test_raw_data_may_go_once_it_is_scored():
     resumed = lgb.train(QUICK, table(free_raw_data=True), 3, init_model=fit())
     assert resumed.model_to_string() == fit(rounds=6).model_to_string()

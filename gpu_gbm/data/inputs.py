@@ -35,6 +35,8 @@ def as_matrix(data: Any) -> Matrix:
     """Accept NumPy, CuPy and DLPack arrays, sparse matrices, lists of rows and pandas frames."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in _NUMERIC:
         return Matrix(data, None, None)
+    if isinstance(data, Matrix):
+        return data
     if isinstance(data, str | os.PathLike):
         raise InputError(f"Data files are not supported yet. Load {data} and pass the array.")
     if hasattr(data, "tocsr"):
