@@ -9,18 +9,23 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
+from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
+from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 
 from .binning import CpuBinning
-from .exact_sum import exact_sum
+from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CpuGrower
 from .growth.walk import CpuWalker
 from .partition import partition
 from .predict import ForestPredictor
+from .quantiles import CpuQuantileFinder
+from .queries import CpuQueries
 from .radix_select import select
 from .threads import Threads
 
@@ -54,6 +59,15 @@ class CpuBackend:
 
     def partition(self, kept: Array, out: RowSample) -> RowSample:
         return partition(self._threads, kept, out)
+
+    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
+        return combine_groups(self.fuse, *limbs_by_group(self._threads, values, groups, count))
+
+    def quantile_finder(self, task: QuantileTask) -> QuantileFinder:
+        return CpuQuantileFinder(self._threads, task)
+
+    def queries(self, starts: HostArray) -> Queries:
+        return CpuQueries(self._threads, starts)
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         return CpuGrower(self._threads, data, settings)

@@ -85,9 +85,13 @@ def _compile(text: str) -> Callable[..., None]:
 
 def compile_program(threads: Threads, program: Program) -> Loop:
     function = _compile(_print(program))
+    rows_per_thread = STEPS_PER_THREAD // len(program.steps)
 
     def loop(classes: int, rows: int, constants: HostArray, passed: Sequence[Any]) -> None:
-        grain = STEPS_PER_THREAD // (classes * len(program.steps)) + 1
-        threads.split(lambda *span: function(*span, classes, constants, *passed), rows, grain)
+        grain = rows_per_thread // classes + 1
+        if rows < grain:
+            function(0, rows, classes, constants, *passed)
+        else:
+            threads.split(lambda *span: function(*span, classes, constants, *passed), rows, grain)
 
     return loop

@@ -9,19 +9,24 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
+from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
+from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.errors import DeviceError
 
 from .binning import CudaBinning
-from .exact_sum import exact_sum
+from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CudaGrower
 from .growth.walk import CudaWalker
 from .partition import partition
 from .predict import ForestPredictor
+from .quantiles import CudaQuantileFinder
+from .queries import CudaQueries
 from .radix_select import select
 from .runtime import Gpu
 from .transfer import upload
@@ -54,6 +59,15 @@ class CudaBackend:
 
     def partition(self, kept: Array, out: RowSample) -> RowSample:
         return partition(self._gpu, kept, out)
+
+    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
+        return combine_groups(self.fuse, *limbs_by_group(self._gpu, values, groups, count))
+
+    def quantile_finder(self, task: QuantileTask) -> QuantileFinder:
+        return CudaQuantileFinder(self._gpu, task)
+
+    def queries(self, starts: HostArray) -> Queries:
+        return CudaQueries(self._gpu, starts)
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         return CudaGrower(self._gpu, data, settings)

@@ -12,22 +12,37 @@ extern "C" __global__ void find_largest(const double* __restrict__ values, i64 c
   if (lane_id() == 0) atomicMax(result, largest);
 }
 
-extern "C" __global__ void sum_limbs(const double* __restrict__ values, i64 count, i64* result) {
-  const int exponent = max((int)(result[0] >> 52) - 1022, LOWEST_EXPONENT);
-  const double scale = power_of_two(LIMB_BITS - exponent);
-  i64 limbs[LIMBS] = {};
-  for (i64 i = thread_in_grid(); i < count; i += threads_in_grid()) {
-    double value = values[i] * scale;
+// Calls `take(place, limb)` for each limb of `value`.
+template <class Take> __device__ inline void cut(double value, i64 largest, Take take) {
+  value *= power_of_two(LIMB_BITS - max((int)(largest >> 52) - 1022, LOWEST_EXPONENT));
 #pragma unroll
-    for (int place = 0; place < LIMBS; ++place) {
-      const double rounded = rint(value);
-      limbs[place] += __double2ll_rn(rounded);
-      value = (value - rounded) * (1LL << LIMB_BITS);
-    }
+  for (int place = 0; place < LIMBS; ++place) {
+    const double rounded = rint(value);
+    take(place, __double2ll_rn(rounded));
+    value = (value - rounded) * (1LL << LIMB_BITS);
   }
+}
+
+extern "C" __global__ void sum_limbs(const double* __restrict__ values, i64 count, i64* result) {
+  const i64 largest = result[0];
+  i64 limbs[LIMBS] = {};
+  for (i64 i = thread_in_grid(); i < count; i += threads_in_grid())
+    cut(values[i], largest, [&](int place, i64 limb) { limbs[place] += limb; });
 #pragma unroll
   for (int place = 0; place < LIMBS; ++place) {
     const i64 total = warp_sum(limbs[place]);
     if (lane_id() == 0) atomic_add(result + 1 + place, total);
   }
+}
+
+// The limbs are [copy][limb][group], and blocks take turns at the copies.
+extern "C" __global__ void sum_limbs_by_group(const double* __restrict__ values, i64 count,
+                                              i64* result, const int* __restrict__ group,
+                                              i64 groups, i64 copies) {
+  const i64 largest = result[0];
+  i64* limbs = result + 1 + blockIdx.x % copies * LIMBS * groups;
+  for (i64 i = thread_in_grid(); i < count; i += threads_in_grid())
+    cut(values[i], largest, [&](int place, i64 limb) {
+      if (limb) atomic_add(limbs + place * groups + group[i], limb);
+    });
 }

@@ -5,6 +5,7 @@ import pytest
 
 import gpu_gbm as lgb
 from gpu_gbm.errors import DeviceError
+from tests.losses import problem_for
 from tests.tables import smooth
 
 ITERATIONS = 4
@@ -45,13 +46,33 @@ def test_classes_share_their_launches(emulator):
     assert counted.host_waits == ITERATIONS
 
 
-@pytest.mark.parametrize(("metric", "waits"), [("binary_logloss", 1), ("auc", 3)])
-def test_validation_stays_on_the_device(emulator, metric, waits):
-    problem = smooth(rows=3000, objective="binary", metric=metric, num_leaves=4)
-    problem.y = problem.y > 0
+@pytest.mark.parametrize(
+    ("objective", "metric", "launches"),
+    [
+        ("binary", "binary_logloss", 10),
+        ("binary", "auc", 12),
+        ("binary", "average_precision", 14),
+        ("multiclass", "auc_mu", 23),
+        ("lambdarank", "ndcg", 30),
+    ],
+)
+def test_validation_stays_on_the_device(emulator, objective, metric, launches):
+    problem = problem_for(objective, metric=metric)
     counted = steady_state(emulator, problem, validation=True)
-    assert counted.host_waits <= (1 + waits) * ITERATIONS
-    assert counted.bytes_to_device + counted.bytes_to_host <= 500 * ITERATIONS
+    assert counted.host_waits <= 2 * ITERATIONS
+    assert counted.kernel_launches + counted.array_operations <= launches * ITERATIONS
+    trees = problem.params.get("num_class", 1) * ITERATIONS
+    assert counted.bytes_to_device + counted.bytes_to_host <= 500 * trees
+
+
+@pytest.mark.parametrize(
+    ("objective", "launches", "waits"),
+    [("tweedie", 3, 1), ("mape", 5, 2), ("lambdarank", 12, 1), ("rank_xendcg", 11, 1)],
+)
+def test_an_objective_takes_few_launches(emulator, objective, launches, waits):
+    counted = steady_state(emulator, problem_for(objective))
+    assert counted.kernel_launches + counted.array_operations <= launches * ITERATIONS
+    assert counted.host_waits <= waits * ITERATIONS
 
 
 def peak_bytes(emulator, problem, **params):

@@ -79,3 +79,13 @@ def test_the_sum_of_special_values(backend):
     assert backend.sum(backend.xp.zeros(5)) == 0
     assert backend.sum(backend.to_device(np.array([1, math.inf]))) == math.inf
     assert math.isnan(backend.sum(backend.to_device(np.array([1, math.inf, math.nan]))))
+
+
+def test_sums_by_group_are_exact_in_any_order(cpu, cuda):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=250_000) * 2.0 ** rng.integers(-20, 0, 250_000)
+    groups = rng.integers(0, 5, len(values), np.int32)
+    found = cpu.sum_by(values, groups, 6)
+    np.testing.assert_allclose(found, [math.fsum(values[groups == k]) for k in range(6)], 4e-16)
+    backward = (cuda.to_device(column[::-1].copy()) for column in (values, groups))
+    np.testing.assert_array_equal(cuda.to_host(cuda.sum_by(*backward, 6)), found)

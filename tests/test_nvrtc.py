@@ -62,8 +62,8 @@ def compile_for(source, architecture):
 
 
 def run(device, x, y, params, weight=None, categorical=()):
-    data = lgb.Dataset(x, y, weight=weight, categorical_feature=list(categorical))
-    valid = lgb.Dataset(x[:100], y[:100], reference=data)
+    data = lgb.Dataset(x, y, weight=weight, group=[len(y)], categorical_feature=list(categorical))
+    valid = lgb.Dataset(x[:100], y[:100], group=[100], reference=data)
     params = {"device_type": device, "num_leaves": 4, "min_data_in_leaf": 5, "verbose": -1} | params
     model = lgb.train(params, data, 1, valid_sets=[valid])
     model.predict(x[:10])
@@ -82,6 +82,8 @@ def other_runs():
     run(H100, x, x[:, 0], {"objective": "regression"})
     run(H100, x, x[:, 0], {"objective": "regression"}, categorical=[1])
     run(H100, x, x[:, 0] > 0, {"objective": "binary"}, categorical=[1])
+    run(H100, x, x[:, 0], {"objective": "quantile"})
+    run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}
     run(T4, x, x[:, 1] % 3, multiclass, weight=rng.random(len(x)), categorical=[1])
     for features in (6, 900):  # keys that are staged, and keys that are not

@@ -8,6 +8,8 @@ from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
 from gpu_gbm.backend.prediction import PackedForest, Predictor
+from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
+from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 
 
@@ -42,6 +44,15 @@ class Backend(Protocol):
 
     def partition(self, kept: Array, out: RowSample) -> RowSample:
         """List the rows where `kept` is true, and then the others."""
+
+    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
+        """Such a sum for each of `count` groups, left on the device. `groups` is int32."""
+
+    def quantile_finder(self, task: QuantileTask) -> QuantileFinder:
+        """Set aside the memory to find quantiles."""
+
+    def queries(self, starts: HostArray) -> Queries:
+        """Get ready to rank the rows between each of `starts` and the next."""
 
     def grower(self, data: BinnedData, settings: GrowthSettings) -> Grower:
         """Set aside the memory to grow trees on `data`."""

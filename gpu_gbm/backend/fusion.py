@@ -104,6 +104,16 @@ def _trace(
     return program, np.array(constants, np.float64)
 
 
+class _Compiled(NamedTuple):
+    loop: Loop
+    constants: HostArray
+    per_class: int | None  # which argument or output tells the number of classes
+    has_none: bool
+
+
+_PLAIN = frozenset({type(None), bool, int, float})
+
+
 class Fused:
     """A formula that runs as one pass over memory.
 
@@ -116,27 +126,28 @@ class Fused:
         self, formula: Formula, fold: Fold | None, compile_program: Callable[[Program], Loop]
     ) -> None:
         self._formula, self._fold, self._compile = formula, fold, compile_program
-        self._loops: dict[tuple[Parameter | None, ...], tuple[Loop, HostArray]] = {}
+        self._loops: dict[tuple[object, ...], _Compiled] = {}
 
     def __call__(self, *arguments: Any, out: Array | tuple[Array, ...]) -> Array:
         """Fill `out`, and return it."""
-        outputs = out if isinstance(out, tuple) else (out,)
-        everything = (*arguments, *outputs)
-        signature = tuple(map(_describe, everything))
-        if signature not in self._loops:
-            program, constants = _trace(self._formula, signature, len(outputs), self._fold)
-            self._loops[signature] = self._compile(program), constants
-        loop, constants = self._loops[signature]
-
-        passed = [item for item in everything if item is not None]
-        shape = outputs[0].shape
-        if self._fold:
-            classes = next(len(item) for item in passed if getattr(item, "ndim", 0) == 2)
-        else:
-            classes = shape[0] if len(shape) == 2 else 1
-        if shape[-1]:
-            loop(classes, shape[-1], constants, passed)
+        everything: Any = arguments + out if type(out) is tuple else (*arguments, out)
+        # Predicting one row is mostly this method, so it does as little as it can.
+        key = tuple([type(x) if type(x) in _PLAIN else (x.dtype, x.ndim) for x in everything])
+        if (compiled := self._loops.get(key)) is None:
+            compiled = self._loops[key] = self._specialize(everything, len(arguments))
+        loop, constants, per_class, has_none = compiled
+        if rows := everything[len(arguments)].shape[-1]:
+            passed = [x for x in everything if x is not None] if has_none else everything
+            loop(1 if per_class is None else len(everything[per_class]), rows, constants, passed)
         return out
+
+    def _specialize(self, everything: Sequence[Any], arguments: int) -> _Compiled:
+        signature = [_describe(item) for item in everything]
+        outputs = len(signature) - arguments
+        program, constants = _trace(self._formula, signature, outputs, self._fold)
+        candidates = range(arguments) if self._fold else [arguments]
+        per_class = next((at for at in candidates if getattr(everything[at], "ndim", 0) == 2), None)
+        return _Compiled(self._compile(program), constants, per_class, None in signature)
 
 
 @lru_cache(maxsize=256)

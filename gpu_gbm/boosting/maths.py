@@ -1,18 +1,19 @@
-"""exp and log for formulas, built from basic operations.
+"""exp, log and their kin for formulas, built from basic operations.
 
 The libraries' versions differ in the last bit between NumPy, numba and CUDA, and that would reach
-the model. These are within two ulps, and the same everywhere.
+the model. Our exp and log are within two ulps, and the same everywhere.
 """
 
 import math
 from collections.abc import Sequence
 from decimal import Context, Decimal
 
-from gpu_gbm.backend.expression import Value, equal, from_bits, to_bits, to_float, where
+from gpu_gbm.backend.expression import Value, equal, from_bits, maximum, to_bits, to_float, where
 
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # ends in zeros, so multiples of it are exact
 _LN2_LOW = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LN2_HIGH))
 _ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, which then stands in the low bits
+LN2 = _LN2_HIGH + _LN2_LOW
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
@@ -49,6 +50,37 @@ def log(x: Value) -> Value:
 
 def sigmoid(x: Value) -> Value:
     return 1 / (1 + exp(-x))
+
+
+def softplus(x: Value) -> Value:
+    """log(1 + exp(x))."""
+    return maximum(x, 0.0) + log1p(exp(-abs(x)))
+
+
+def log1p(x: Value) -> Value:
+    """The quotient makes up for what rounding 1 + x loses."""
+    rounded = 1 + x
+    return where(equal(rounded, 1), x, log(rounded) * (x / (rounded - 1)))
+
+
+def expm1(x: Value) -> Value:
+    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 11)])
+    return where(abs(x) < 0.125, series, exp(x) - 1)
+
+
+def sign(x: Value) -> Value:
+    return to_float(x > 0) - to_float(x < 0)
+
+
+def sort_key(x: Value) -> Value:
+    """Integers that compare as the floats do. Unlike those, they give NaN a place in the order."""
+    bits = to_bits(x + 0.0)  # the addition turns -0 into 0
+    return where(bits < 0, bits ^ (2**63 - 1), bits)
+
+
+def host_exp(x: float) -> float:
+    """The exponential of a plain number, the same on every platform."""
+    return float(Decimal(min(x, 710)).exp(Context(prec=40)))
 
 
 def host_log(x: float) -> float:

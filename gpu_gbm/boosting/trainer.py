@@ -9,11 +9,10 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.growth import Batch, GrownTrees
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.boosting import metrics, objectives
+from gpu_gbm.boosting import loss, metrics, objectives
 from gpu_gbm.boosting.dart import Dart, Dropout
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
 from gpu_gbm.boosting.history import History, NewTrees
-from gpu_gbm.boosting.loss import Loss
 from gpu_gbm.boosting.rebinning import Rebinner, padded
 from gpu_gbm.boosting.row_sampling import row_sampler
 from gpu_gbm.boosting.rules import growth_settings, require_resettable
@@ -152,7 +151,7 @@ class Trainer:
         """Build all that depends on the parameters."""
         params, targets = self._params, self._tables[0].targets
         self.objective, self._metrics = objectives.from_params(params), metrics.from_params(params)
-        self._loss = Loss(self.objective, targets, state)
+        self._loss = loss.bind(self.objective, targets, state)
         self._row_sampler = row_sampler(params, targets)
         self._feature_sampler = FeatureSampler(params, self._table.data.layout)
         constant = self._loss.constant_hessian and not self._row_sampler.changes_hessians

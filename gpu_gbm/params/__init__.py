@@ -1,5 +1,6 @@
 """LightGBM's parameters: each is declared once, and acts, is harmless, or is refused by name."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -7,7 +8,7 @@ from typing import Any, Self
 
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import choices, learning, running
-from gpu_gbm.params.declaration import Declaration, Role
+from gpu_gbm.params.declaration import INT_MAX, Declaration, Role
 from gpu_gbm.params.values import as_text
 
 _SEEDS = (  # in the order in which LightGBM derives them
@@ -53,6 +54,7 @@ class Params(
         params = cls(**values)
         params._check_sampling()
         params._check_classes()
+        params._check_losses()
         return params
 
     @property
@@ -91,6 +93,23 @@ class Params(
         for metric in self.metric:
             if multiclass != (metric in choices.MULTICLASS_METRICS):
                 raise InputError(f"Metric {metric} does not suit objective {self.objective}.")
+
+    def _check_losses(self) -> None:
+        if self.objective == "quantile" and self.alpha >= 1:
+            raise InputError(f"Objective quantile needs an alpha below 1, not {self.alpha}.")
+        weighs_sides = self.objective in ("binary", "multiclassova")
+        if weighs_sides and self.is_unbalance and self.scale_pos_weight != 1:
+            raise InputError("is_unbalance and scale_pos_weight both weigh the classes. Keep one.")
+        if min(self.eval_at, default=1) < 1 or max(self.eval_at, default=1) > INT_MAX:
+            raise InputError(f"Parameter eval_at must be from 1 to {INT_MAX}: {self.eval_at}.")
+        if not all(map(math.isfinite, self.label_gain)):
+            raise InputError(f"Parameter label_gain must be finite, not {self.label_gain}.")
+        if costs := self.auc_mu_weights:
+            classes = self.num_class
+            if len(costs) != classes**2:
+                raise InputError(f"auc_mu_weights needs {classes**2} numbers, not {len(costs)}.")
+            if not all(0 < abs(c) < math.inf for at, c in enumerate(costs) if at % (classes + 1)):
+                raise InputError("Off their diagonal, auc_mu_weights must be finite and not 0.")
 
     def for_model_file(self) -> dict[str, str]:
         """The parameters that shape the model, as text."""

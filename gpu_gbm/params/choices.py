@@ -48,11 +48,15 @@ _OBJECTIVE_AND_METRIC = [
 OBJECTIVES = Choices(
     [
         f"regression regression_l2 l2 mean_squared_error mse {_RMSE}",
+        _L1,
+        *_OBJECTIVE_AND_METRIC,
         "binary",
         "multiclass softmax",
+        _OVA,
+        "lambdarank",
+        _XENDCG,
         "custom none null na",
-    ],
-    unbuilt=[_L1, *_OBJECTIVE_AND_METRIC, _OVA, "lambdarank", _XENDCG],
+    ]
 )
 
 NO_METRIC = "none"
@@ -60,24 +64,22 @@ METRICS = Choices(
     [
         "l2 mean_squared_error mse regression_l2 regression",
         _RMSE,
+        f"l1 {_L1}",
+        "r2",
+        "gamma_deviance",
+        *_OBJECTIVE_AND_METRIC,
+        "kullback_leibler kldiv",
         "binary_logloss binary",
         "binary_error",
         "auc",
+        "average_precision",
         f"multi_logloss multiclass softmax {_OVA}",
         "multi_error",
-        f"{NO_METRIC} null custom na",
-    ],
-    unbuilt=[
-        f"l1 {_L1}",
-        *_OBJECTIVE_AND_METRIC,
-        "gamma_deviance",
-        "r2",
-        "average_precision",
         "auc_mu",
-        "kullback_leibler kldiv",
         f"ndcg lambdarank {_XENDCG}",
         "map mean_average_precision",
-    ],
+        f"{NO_METRIC} null custom na",
+    ]
 )
 
 MULTICLASS_OBJECTIVES = {"multiclass", "multiclassova"}

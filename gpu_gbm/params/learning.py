@@ -6,6 +6,7 @@ from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
 from gpu_gbm.params.declaration import acts, inert, unbuilt
 
 SHARE = "> 0, <= 1"
+FINITE = "> 0, < inf"
 PROBABILITY = ">= 0, <= 1"
 
 
@@ -209,22 +210,40 @@ class Objectives:
     """Objectives"""
 
     num_class: int = acts(1, "Classes, for multiclass.", aliases="num_classes", range="> 0")
-    sigmoid: float = acts(1.0, "The slope of the binary link.", range="> 0, < inf")
-    boost_from_average: bool = acts(True, "Starts from the best constant score, not from zero.")
-    is_unbalance: bool = unbuilt(
-        False, "Gives both classes the same weight.", aliases="unbalance unbalanced_sets"
+    sigmoid: float = acts(
+        1.0, "The slope of the link in binary, multiclassova and lambdarank.", range=FINITE
     )
-    scale_pos_weight: float = unbuilt(1.0, "The weight of positive rows.", range="> 0")
-    reg_sqrt: bool = unbuilt(False, "Fits the label's square root.")
-    alpha: float = inert(0.9, "For huber and quantile.", range="> 0")
-    fair_c: float = inert(1.0, "For fair.", range="> 0")
-    poisson_max_delta_step: float = inert(0.7, "For poisson.", range="> 0")
-    tweedie_variance_power: float = inert(1.5, "For tweedie.", range=">= 1, < 2")
-    lambdarank_truncation_level: int = inert(30, "For lambdarank.", range="> 0")
-    lambdarank_norm: bool = inert(True, "For lambdarank.")
-    lambdarank_position_bias_regularization: float = inert(0.0, "For lambdarank.", range=">= 0")
-    label_gain: tuple[float, ...] = inert((), "For ranking.")
-    objective_seed: int = inert(5, "For rank_xendcg.")
+    boost_from_average: bool = acts(True, "Starts from the best constant score, not from zero.")
+    is_unbalance: bool = acts(
+        False,
+        "In binary and multiclassova, weighs the rarer side up to the other.",
+        aliases="unbalance unbalanced_sets",
+    )
+    scale_pos_weight: float = acts(
+        1.0, "The weight of positive rows in binary and multiclassova.", range=FINITE
+    )
+    reg_sqrt: bool = acts(
+        False, "Fits the label's square root in regression, regression_l1, fair, quantile and mape."
+    )
+    alpha: float = acts(0.9, "Where huber turns linear, or the level of quantile.", range=FINITE)
+    fair_c: float = acts(1.0, "The error at which fair turns linear.", range=FINITE)
+    poisson_max_delta_step: float = acts(
+        0.7, "poisson's hessian is multiplied by the exponential of this.", range=FINITE
+    )
+    tweedie_variance_power: float = acts(
+        1.5, "From 1, which is like poisson, to nearly 2, which is like gamma.", range=">= 1, < 2"
+    )
+    lambdarank_truncation_level: int = acts(
+        30, "A pair of rows counts if one of them ranks this high.", range="> 0"
+    )
+    lambdarank_norm: bool = acts(True, "Evens out the gradients of pairs and of queries.")
+    lambdarank_position_bias_regularization: float = acts(
+        0.0, "L2 penalty on each position's bias.", range=">= 0, < inf"
+    )
+    label_gain: tuple[float, ...] = acts(
+        (), "The gain of each label in lambdarank and ndcg; by default 2^label - 1, up to label 30."
+    )
+    objective_seed: int = acts(5, "Seeds the draws of rank_xendcg.")
 
 
 @dataclass(frozen=True)
@@ -245,10 +264,14 @@ class Evaluation:
     )
     early_stopping_min_delta: float = acts(0.0, "What an improvement must exceed.", range=">= 0")
     first_metric_only: bool = acts(False, "Early stopping watches only the first metric.")
-    eval_at: tuple[int, ...] = inert(
-        (), "For ndcg and map.", aliases="ndcg_eval_at ndcg_at map_eval_at map_at"
+    eval_at: tuple[int, ...] = acts(
+        (),
+        "The cutoffs of ndcg and map; by default 1 to 5.",
+        aliases="ndcg_eval_at ndcg_at map_eval_at map_at",
     )
-    auc_mu_weights: tuple[float, ...] = inert((), "For auc_mu.")
+    auc_mu_weights: tuple[float, ...] = acts(
+        (), "auc_mu's matrix of the costs of errors, row by row; by default all are 1."
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,46 @@
+"""Launches quantiles.cu."""
+
+from functools import partial
+
+import numpy as np
+
+from gpu_gbm.backend.quantiles import KEY_BITS, Covered, QuantileTask
+from gpu_gbm.backend.records import record
+from gpu_gbm.backend.tallies import GPU_COPIES, copies_for
+
+from .runtime import Gpu
+from .source import pointer, source
+
+THREADS, WARP, BLOCKS_PER_MULTIPROCESSOR = 256, 32, 8
+
+SEARCH = record(
+    "RadixSearch",
+    **dict.fromkeys(("entries", "weights", "cells", "low", "high", "reach"), pointer("long long")),
+    **dict.fromkeys(("rows", "groups", "copies", "window"), np.int64),
+    level=np.float64,
+)
+
+
+class CudaQuantileFinder:
+    """A search is one replay of a graph."""
+
+    def __init__(self, gpu: Gpu, task: QuantileTask) -> None:
+        rows, groups, digits = len(task.entries), task.groups, 2**task.digit_bits
+        copies = copies_for(rows, groups * digits, GPU_COPIES)
+        self._covered = Covered(*gpu.xp.zeros((3, groups), np.int64))
+        cells = gpu.xp.zeros((copies, groups, digits), np.int64)
+        self._arrays = task.entries, task.weights, cells, *self._covered
+        sizes = rows, groups, copies, task.window
+        search = np.array([(*map(gpu.address, self._arrays), *sizes, task.level)], SEARCH)
+
+        code = source("quantiles.cu", KEY_BITS=KEY_BITS, DIGIT_BITS=task.digit_bits)
+        blocks = min(-(-rows // THREADS), BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors)
+        tally = partial(gpu.kernel(code, "tally_digits"), blocks, THREADS, search)
+        choose = partial(gpu.kernel(code, "choose_digits"), groups, max(digits, WARP), search)
+        finish = partial(gpu.kernel(code, "find_high"), blocks, THREADS, search)
+        passes = [partial(step, shift) for shift in task.shifts for step in (tally, choose)]
+        self._search = gpu.capture([*passes, finish])
+
+    def find(self) -> Covered:
+        self._search()
+        return self._covered

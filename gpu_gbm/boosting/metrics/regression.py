@@ -1,0 +1,132 @@
+"""Metrics for labels that are amounts."""
+
+import math
+from dataclasses import dataclass
+
+from gpu_gbm.backend.expression import Value, maximum, where
+from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting.maths import exp, log, log1p
+from gpu_gbm.boosting.metrics.base import Metric
+from gpu_gbm.boosting.objectives.regression import relative
+from gpu_gbm.boosting.targets import Targets
+
+_LEAST_RATE = 1e-10
+
+
+def _squared_error(label: Value, output: Value) -> Value:
+    return (output - label) * (output - label)
+
+
+class L2(Metric):
+    name = "l2"
+
+    def loss(self, label: Value, output: Value) -> Value:
+        return _squared_error(label, output)
+
+
+class Rmse(L2):
+    name = "rmse"
+
+    def _value(self, targets: Targets, scores: Array, outputs: Array) -> float:
+        return math.sqrt(super()._value(targets, scores, outputs))
+
+
+def _variance(targets: Targets) -> float:
+    present = targets.label if targets.weight is None else targets.label[targets.weight > 0]
+    if present.min() == present.max():  # rounding in the mean must not pass for a spread
+        return 0.0
+    return targets.mean_of(_squared_error, targets.mean(targets.label))
+
+
+class R2(L2):
+    name = "r2"
+    higher_is_better = True
+
+    def _value(self, targets: Targets, scores: Array, outputs: Array) -> float:
+        error, variance = super()._value(targets, scores, outputs), targets.once(_variance)
+        return 1 - error / variance if variance else float(error == 0)
+
+
+class L1(Metric):
+    name = "l1"
+
+    def loss(self, label: Value, output: Value) -> Value:
+        return abs(output - label)
+
+
+class Mape(Metric):
+    name = "mape"
+
+    def loss(self, label: Value, output: Value) -> Value:
+        return relative(abs(output - label), label)
+
+
+@dataclass(frozen=True)
+class Quantile(Metric):
+    name = "quantile"
+    alpha: float
+
+    def loss(self, label: Value, output: Value) -> Value:
+        return (label - output) * where(label < output, self.alpha - 1, self.alpha)
+
+
+@dataclass(frozen=True)
+class Huber(Metric):
+    name = "huber"
+    alpha: float
+
+    def loss(self, label: Value, output: Value) -> Value:
+        error = abs(output - label)
+        return where(error <= self.alpha, error * error / 2, self.alpha * (error - self.alpha / 2))
+
+
+@dataclass(frozen=True)
+class Fair(Metric):
+    name = "fair"
+    fair_c: float
+
+    def loss(self, label: Value, output: Value) -> Value:
+        scaled = abs(output - label) / self.fair_c
+        return self.fair_c * self.fair_c * (scaled - log1p(scaled))
+
+
+class Poisson(Metric):
+    name = "poisson"
+
+    def loss(self, label: Value, output: Value) -> Value:
+        rate = maximum(output, _LEAST_RATE)
+        return rate - label * log(rate)
+
+
+@dataclass(frozen=True)
+class Tweedie(Poisson):
+    name = "tweedie"
+    tweedie_variance_power: float
+
+    def loss(self, label: Value, output: Value) -> Value:
+        up, down = 2 - self.tweedie_variance_power, 1 - self.tweedie_variance_power
+        if not down:
+            return super().loss(label, output)
+        rate = maximum(output, _LEAST_RATE)
+        return exp(down * log(rate)) * (rate / up - label / down)
+
+
+class Gamma(Metric):
+    name = "gamma"
+
+    def check_labels(self, targets: Targets) -> None:
+        targets.require(targets.within(0), "Metric gamma needs labels of 0 or more")
+
+    def loss(self, label: Value, output: Value) -> Value:
+        return where(output <= 0, math.inf, label / output + log(output))
+
+
+class GammaDeviance(Metric):
+    name = "gamma_deviance"
+
+    def check_labels(self, targets: Targets) -> None:
+        targets.require(targets.label > 0, "Metric gamma_deviance needs labels above 0")
+
+    def loss(self, label: Value, output: Value) -> Value:
+        ratio = label / output
+        return where(output <= 0, math.inf, 2 * (ratio - log(ratio) - 1))
