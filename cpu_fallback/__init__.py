@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
@@ -22,6 +23,7 @@ from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CpuGrower
 from .growth.walk import CpuWalker
+from .packing import CpuPacking
 from .partition import partition
 from .predict import ForestPredictor
 from .quantiles import CpuQuantileFinder
@@ -38,6 +40,7 @@ class CpuBackend:
         self._threads, self._compile = threads, partial(compile_program, threads)
         self.description = f"{threads.count} thread{'s' * (threads.count > 1)}"
         self.binning: Binning = CpuBinning(threads)
+        self.packing: Packing = CpuPacking(threads)
 
     def active(self) -> AbstractContextManager[object]:
         return nullcontext()

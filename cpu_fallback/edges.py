@@ -129,10 +129,10 @@ def _cut(values: HostArray, budget: int, least: int, edges: HostArray) -> int:
 
 
 @helper
-def _feature_edges(values: HostArray, budget: int, least: int, edges: HostArray) -> int:
+def _feature_edges(
+    negatives: HostArray, positives: HostArray, budget: int, least: int, edges: HostArray
+) -> int:
     """Share the budget between negatives, zero and positives. Returns the number of edges."""
-    negatives = values[: _search(values, 0, len(values), -ZERO, False)]
-    positives = values[_search(values, 0, len(values), ZERO, True) :]
     count = 0
     if len(negatives) and budget > 1:
         share = len(negatives) / (len(negatives) + len(positives))
@@ -149,27 +149,40 @@ def _feature_edges(values: HostArray, budget: int, least: int, edges: HostArray)
 
 @kernel
 def find_edges(
-    sample: HostArray, requests: HostArray, least: int, summaries: HostArray, edges: HostArray
+    sample: HostArray,
+    starts: HostArray,
+    requests: HostArray,
+    least: int,
+    summaries: HostArray,
+    edges: HostArray,
+    edge_starts: HostArray,
 ) -> None:
-    """Fill in the summary and the edges of each numerical feature of `sample[feature, :]`."""
-    for feature in range(len(sample)):
-        request, summary, values = requests[feature], summaries[feature], sample[feature]
+    """Fill in the summary and the edges of each numerical feature."""
+    for feature in range(len(requests)):
+        request, summary = requests[feature], summaries[feature]
+        values = sample[starts[feature] : starts[feature + 1]]
         if request.categorical:
             continue
         numbers = _search(values, 0, len(values), math.inf, True)
         summary.nans = len(values) - numbers
         if numbers:
             summary.lowest, summary.highest = values[0], values[numbers - 1]
+        negatives = values[: _search(values, 0, numbers, -ZERO, False)]
+        positives = values[_search(values, 0, numbers, ZERO, True) : numbers]
+        summary.nonzeros = len(negatives) + len(positives)
         budget = request.budget_with_nan if summary.nans else request.budget
-        summary.edges = _feature_edges(values[:numbers], budget, least, edges[feature])
+        own_edges = edges[edge_starts[feature] :]
+        summary.edges = _feature_edges(negatives, positives, budget, least, own_edges)
 
 
 @kernel
-def count_levels(sample: HostArray, requests: HostArray, first: int, levels: HostArray) -> int:
+def count_levels(
+    sample: HostArray, starts: HostArray, requests: HostArray, first: int, levels: HostArray
+) -> int:
     """List the categorical features' levels, numbering features from `first`. Returns how many."""
     listed = 0
-    for feature in range(len(sample)):
-        values = sample[feature]
+    for feature in range(len(requests)):
+        values = sample[starts[feature] : starts[feature + 1]]
         if not requests[feature].categorical:
             continue
         begin = _search(values, 0, len(values), -1.0, True)

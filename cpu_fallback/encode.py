@@ -1,7 +1,11 @@
 """Looks up each value's code."""
 
+from typing import Any
+
 import numpy as np
 
+from gpu_gbm.backend.binning import ELIDED
+from gpu_gbm.backend.packing import NO_CELL
 from gpu_gbm.backend.records import HostArray
 
 from .jit import helper, kernel
@@ -46,3 +50,52 @@ def encode_rows(
             for row in range(rows):
                 code = own_codes[found[row]]
                 target[row] = code if values[row] == values[row] else lookup.nan_code
+
+
+@helper
+def _code_of(value: float, lookup: Any, bounds: HostArray, codes: HostArray) -> int:
+    found, left = lookup.first, lookup.intervals
+    while left > 1:
+        half = left >> 1
+        found += half * (bounds[np.uint64(found + half - 1)] < value)
+        left -= half
+    return int(codes[found] if value == value else lookup.nan_code)
+
+
+@kernel
+def list_codes(
+    matrix: HostArray,
+    lookups: HostArray,
+    bounds: HostArray,
+    codes: HostArray,
+    counts: HostArray,
+    out: HostArray,
+) -> int:
+    """List and count each row's codes of the sparse features. Returns how many in all."""
+    listed = 0
+    for row in range(len(matrix)):
+        before = listed
+        for own in range(len(lookups)):
+            value = matrix[row, lookups[own].source]
+            if value != 0:
+                out[listed] = code = _code_of(np.float64(value), lookups[own], bounds, codes)
+                listed += code != ELIDED
+        counts[row] = listed - before
+    return listed
+
+
+@kernel
+def encode_entries(
+    columns: HostArray,
+    values: HostArray,
+    lookup_of: HostArray,
+    lookups: HostArray,
+    bounds: HostArray,
+    codes: HostArray,
+    cells: HostArray,
+) -> None:
+    """Fill in the cell of each entry of a sparse matrix."""
+    for at in range(len(cells)):
+        own = lookup_of[columns[at]]
+        code = _code_of(values[at], lookups[own], bounds, codes) if own >= 0 else ELIDED
+        cells[at] = NO_CELL if code == ELIDED else lookups[own].first_cell + code

@@ -57,3 +57,13 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [element, word(0), word(3), word(1)])  # read, keep, data
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The number of the lowest set bit of an int64 that has one."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate

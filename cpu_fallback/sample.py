@@ -5,9 +5,10 @@ import numpy as np
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import HostArray
 
-from .jit import kernel
+from .jit import helper, kernel
 
 BATCH = 64  # rows gathered together: their cache lines stay put while the features go by
+LONG = 128  # a list of more values repays a call into NumPy
 
 
 @kernel
@@ -27,3 +28,31 @@ def sort_sample(matrix: HostArray, rows: HostArray, sample: HostArray) -> None:
     else:
         sample[:] = matrix[rows].T
     sample.sort()  # NumPy's sort is vectorised and releases the GIL
+
+
+@helper
+def shell_sort(values: HostArray) -> None:
+    """Sort in place, NaN last."""
+    gap = len(values)
+    while gap > 1:
+        gap = max(1, gap // 4) | 1
+        for end in range(gap, len(values)):
+            value, at = values[end], end
+            while at >= gap and value == value and not values[at - gap] <= value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value
+
+
+@kernel
+def _sort_short_lists(starts: HostArray, values: HostArray) -> None:
+    for own in range(len(starts) - 1):
+        if starts[own + 1] - starts[own] <= LONG:
+            shell_sort(values[starts[own] : starts[own + 1]])
+
+
+def sort_lists(starts: HostArray, values: HostArray) -> None:
+    """Sort each list in place, NaN last."""
+    _sort_short_lists(starts, values)
+    for own in np.flatnonzero(np.diff(starts) > LONG):
+        values[starts[own] : starts[own + 1]].sort()

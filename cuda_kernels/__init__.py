@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
@@ -23,6 +24,7 @@ from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CudaGrower
 from .growth.walk import CudaWalker
+from .packing import CudaPacking
 from .partition import partition
 from .predict import ForestPredictor
 from .quantiles import CudaQuantileFinder
@@ -37,6 +39,7 @@ class CudaBackend:
         self._gpu, self._compile = gpu, partial(compile_program, gpu)
         self.name, self.description, self.xp = f"cuda:{gpu.index}", gpu.name, gpu.xp
         self.binning: Binning = CudaBinning(gpu)
+        self.packing: Packing = CudaPacking(gpu)
 
     def active(self) -> AbstractContextManager[object]:
         return self._gpu.active()

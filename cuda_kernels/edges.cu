@@ -17,7 +17,9 @@ __device__ inline bool same_run(double low, double high) {
   return low == high || high <= step_up(low);
 }
 
-struct Run { int start, end; };
+struct Run {
+  int start, end;
+};
 
 // Values in ascending order, NaN last.
 struct Sorted {
@@ -115,10 +117,8 @@ __device__ inline int cut(Sorted values, int budget, int least, double* edges) {
 }
 
 // Shares the budget between negatives, zero and positives. Returns the number of edges.
-__device__ inline int feature_edges(Sorted values, int budget, int least, double* edges) {
-  const int first_positive = values.search(0, values.size, ZERO, true);
-  const Sorted negatives = {values.values, values.search(0, values.size, -ZERO, false)};
-  const Sorted positives = {values.values + first_positive, values.size - first_positive};
+__device__ inline int feature_edges(Sorted negatives, Sorted positives, int budget, int least,
+                                    double* edges) {
   int count = 0;
   if (negatives.size && budget > 1) {
     const double share = (double)negatives.size / (negatives.size + positives.size);
@@ -134,37 +134,43 @@ __device__ inline int feature_edges(Sorted values, int budget, int least, double
 }
 
 // A block of one thread takes a feature: the walk is serial, and lanes would only diverge.
-extern "C" __global__ void find_edges(const REAL* sample, int size, const SurveyRequest* requests,
-                                      int least, SampleSummary* summaries, double* edges,
-                                      int most_edges) {
-  const i64 feature = blockIdx.x;
+extern "C" __global__ void find_edges(const REAL* sample, const i64* starts,
+                                      const SurveyRequest* requests, int least,
+                                      SampleSummary* summaries, double* edges,
+                                      const i64* edge_starts) {
+  const int feature = blockIdx.x;
   const SurveyRequest request = requests[feature];
   if (request.categorical) return;
-  Sorted numbers = {sample + feature * size, size};
-  numbers.size = numbers.search(0, size, infinity(), true);
+  const Sorted all = {sample + starts[feature], (int)(starts[feature + 1] - starts[feature])};
+  const int numbers = all.search(0, all.size, infinity(), true);
+  const int first_positive = all.search(0, numbers, ZERO, true);
+  const Sorted negatives = {all.values, all.search(0, numbers, -ZERO, false)};
+  const Sorted positives = {all.values + first_positive, numbers - first_positive};
 
   SampleSummary& summary = summaries[feature];
-  summary.nans = size - numbers.size;
-  if (numbers.size) {
-    summary.lowest = numbers[0];
-    summary.highest = numbers[numbers.size - 1];
+  summary.nans = all.size - numbers;
+  summary.nonzeros = negatives.size + positives.size;
+  if (numbers) {
+    summary.lowest = all[0];
+    summary.highest = all[numbers - 1];
   }
-  const int budget = numbers.size < size ? request.budget_with_nan : request.budget;
-  summary.edges = feature_edges(numbers, budget, least, edges + feature * most_edges);
+  const int budget = numbers < all.size ? request.budget_with_nan : request.budget;
+  summary.edges = feature_edges(negatives, positives, budget, least, edges + edge_starts[feature]);
 }
 
-// A thread takes a sampled value. If that is its category's first, the thread finds the last and
-// appends the level to the list, numbering features from `first`.
-extern "C" __global__ void count_levels(const REAL* sample, int size, int features,
+// A block takes a feature, and a thread a sampled value. If that is its category's first, the
+// thread finds the last and appends the level to the list, numbering features from `first`.
+extern "C" __global__ void count_levels(const REAL* sample, const i64* starts,
                                         const SurveyRequest* requests, int first,
                                         CategoryLevel* levels, int* listed) {
-  for (i64 item = thread_in_grid(); item < (i64)features * size; item += threads_in_grid()) {
-    const int feature = item / size, position = item % size;
-    const Sorted values = {sample + (i64)feature * size, size};
-    if (!requests[feature].categorical || !(values[position] > -1)) continue;
+  const int feature = blockIdx.x;
+  if (!requests[feature].categorical) return;
+  const Sorted values = {sample + starts[feature], (int)(starts[feature + 1] - starts[feature])};
+  for (int position = threadIdx.x; position < values.size; position += blockDim.x) {
+    if (!(values[position] > -1)) continue;
     if (position > 0 && trunc(values[position - 1]) == trunc(values[position])) continue;
     const double category = fabs(trunc(values[position]));
-    const int end = values.search(position, size, category + 1, category + 1 == category);
+    const int end = values.search(position, values.size, category + 1, category + 1 == category);
     levels[atomicAdd(listed, 1)] = {category, first + feature, end - position};
   }
 }

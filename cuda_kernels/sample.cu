@@ -83,9 +83,14 @@ __device__ inline void sort_by_digit(const REAL* from, REAL* to, int size, int s
 
 // A block sorts one feature. The passes go to `spare` and back, so they end where they began.
 extern "C" __global__ void __launch_bounds__(THREADS)
-sort_sample(REAL* sample, REAL* spare, int size) {
-  sample += (i64)blockIdx.x * size;
-  spare += (i64)blockIdx.x * size;
+    sort_sample(REAL* sample, REAL* spare, const i64* starts) {
+  const int size = starts[blockIdx.x + 1] - starts[blockIdx.x];
+  sample += starts[blockIdx.x];
+  spare += starts[blockIdx.x];
+  bool sorted = true;  // as the stored values of most sparse features are, being all the same
+  for (int i = threadIdx.x + 1; i < size && sorted; i += THREADS)
+    sorted = sort_key(sample[i - 1]) <= sort_key(sample[i]);
+  if (__syncthreads_and(sorted)) return;
   for (int shift = 0; shift < 8 * (int)sizeof(REAL); shift += 2 * DIGIT_BITS) {
     sort_by_digit(sample, spare, size, shift);
     sort_by_digit(spare, sample, size, shift + DIGIT_BITS);

@@ -19,6 +19,7 @@ from gpu_gbm.custom import on_device
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.engine import cv, train
+from gpu_gbm.data.sequence import Sequence
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
@@ -35,6 +36,7 @@ __all__ = [
     "LightGBMError",
     "basic",
     "cv",
+    "Sequence",
     "early_stopping",
     "log_evaluation",
     "on_device",

@@ -12,7 +12,7 @@ ZERO = float(np.float32(1e-35))
 
 
 def table_of(backend, data, weight=None, **params):
-    label = np.zeros(len(data))
+    label = np.zeros(np.shape(data)[0])
     return Dataset(data, label, weight=weight).table(backend, Params.parse(params))
 
 
@@ -21,12 +21,32 @@ def values_of(table, feature):
 
 
 def codes_of(backend, table):
-    """[row, feature]; zero for a feature that is not stored."""
-    layout = table.data.layout
+    """Each [row, feature]'s bin, however it is stored; zero for a feature that is not."""
+    layout, rows = table.data.layout, table.data.rows
     narrow, wide = backend.to_host(table.data.narrow), backend.to_host(table.data.wide)
     assert not narrow[:, layout.narrow_columns :].any()
-    columns = np.column_stack([narrow[:, : layout.narrow_columns], wide.T, np.zeros(len(narrow))])
-    return columns[:, layout.features["column"]].astype(int)
+    columns = [*narrow[:, : layout.narrow_columns].T, *wide]
+    if table.data.sparse:
+        row_starts, codes, starts, listed = map(backend.to_host, vars(table.data.sparse).values())
+        row_of = np.repeat(np.arange(rows), np.diff(row_starts))
+        assert (np.diff(row_of * layout.sparse_cells + codes) > 0).all()
+
+    bins = np.zeros((rows, len(layout.features)), int)
+    for number, feature in enumerate(layout.features):
+        first, count, elided = feature["first_code"], feature["bins"] - 1, feature["elided_bin"]
+        if feature["column"] == layout.columns:
+            own, mine = np.full(rows, -1), (first <= codes) & (codes < first + count)
+            own[row_of[mine]] = codes[mine] - first
+            assert sorted(listed[starts[number] : starts[number + 1]]) == row_of[mine].tolist()
+        elif feature["column"] >= 0:
+            own = columns[feature["column"]].astype(int) - first
+        else:
+            continue
+        if elided >= 0:
+            own = np.where((own >= 0) & (own < count), own + (own >= elided), elided)
+            assert np.sum(own != elided) <= feature["active_rows"]
+        bins[:, number] = own
+    return bins
 
 
 def contents(backend, table):

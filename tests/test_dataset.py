@@ -6,12 +6,14 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_matrix
+from gpu_gbm.data.sequence import Sequence
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
-from tests.binning_oracle import codes_of, contents, table_of
+from tests.binning_oracle import codes_of, contents, table_of, values_of
 
 DATA = np.random.default_rng(0).integers(0, 40, (120, 3)).astype(np.float64)
 LABEL = DATA[:, 0] / 2
@@ -236,3 +238,69 @@ def test_a_pickle_holds_no_device_state(cpu, cuda, cupy, request, free_raw_data)
     assert loaded.device_index is None
     assert contents(cpu, loaded.table(cpu, Params())) == expected
     assert np.array_equal(loaded.get_label(), LABEL)
+
+
+class Rows(Sequence):
+    batch_size = 7
+
+    def __init__(self, array):
+        self.array = array
+
+    def __getitem__(self, rows):
+        return self.array[rows]
+
+    def __len__(self):
+        return len(self.array)
+
+
+def test_blocks_of_rows_are_stacked(cupy):
+    for data in (
+        [DATA[:50], DATA[50:].astype(np.int8)],
+        Rows(DATA),
+        [Rows(DATA[:9]), Rows(DATA[9:])],
+    ):
+        assert np.array_equal(as_matrix(data).values, DATA)
+    assert np.array_equal(as_matrix([cupy.asarray(DATA[:5])] * 2).values.get()[5:], DATA[:5])
+    for other, message in (DATA[:, :2], "same columns"), (cupy.asarray(DATA), "all on one GPU"):
+        with pytest.raises(InputError, match=message):
+            as_matrix([DATA, other])
+
+
+def test_max_bin_by_feature_gives_each_feature_its_own(backend):
+    limits = [4, 300, 9]
+    table = table_from(backend, DATA, max_bin_by_feature=limits, max_bin=2)
+    for feature, limit in enumerate(limits):
+        alike = table_from(backend, DATA, max_bin=limit)
+        assert np.array_equal(values_of(table, feature), values_of(alike, feature))
+    for wrong, message in ([4, 4], "2 values for 3 columns"), ([4, 1, 4], "> 1, not 1"):
+        with pytest.raises(InputError, match=message):
+            table_from(backend, DATA, max_bin_by_feature=wrong)
+
+
+def test_feature_num_bin_is_lightgbms_where_there_are_nans():
+    lightgbm = pytest.importorskip("lightgbm")
+    data = np.column_stack([np.where(DATA < 5, np.nan, DATA)[:, :2], np.ones(120)])
+    params = {"max_bin_by_feature": [5, 200, 9], "verbose": -1}
+    ours = Dataset(data, feature_name=NAMES, params=params)
+    theirs = lightgbm.Dataset(data, params=params).construct()
+    assert list(map(ours.feature_num_bin, NAMES)) == list(map(theirs.feature_num_bin, range(3)))
+    with pytest.raises(InputError, match="columns are 0 to 2"):
+        ours.feature_num_bin(3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csc_array])
+def test_added_features_keep_their_names_kinds_and_bins(cpu, form):
+    left = Dataset(DATA[:, :1], LABEL, feature_name=["a"], params={"max_bins": 5}).construct()
+    right = Dataset(form(DATA[:, 1:]), feature_name=["a", "b"], categorical_feature=["b"])
+    assert left.add_features_from(right).get_feature_name() == ["a", "D2_a", "b"]
+    expected = table_of(cpu, DATA, max_bin_by_feature=[5, 255, 255], categorical_feature=[2])
+    assert contents(cpu, left.table(cpu, Params.parse(left.params))) == contents(cpu, expected)
+    with pytest.raises(InputError, match="120 rows, and the other 5"):
+        left.add_features_from(Dataset(DATA[:5]))
+
+
+def test_every_public_method_of_lightgbms_dataset_is_there():
+    theirs = {name for name in dir(pytest.importorskip("lightgbm").Dataset) if name[0] != "_"}
+    assert theirs <= set(dir(Dataset))
+    with pytest.raises(InputError, match="save_binary is not supported"):
+        Dataset(DATA).save_binary("train.bin")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 import gpu_gbm as lgb
 from tests.emulator import machine, real
@@ -89,6 +89,9 @@ def other_runs():
     for features in (6, 900):  # keys that are staged, and keys that are not
         model = booster_of(random_model(6, features=features, iterations=60), H100)
         model.predict(csr_array(probing_data(6, 2, features=features)))
+    one_hot = np.eye(8, dtype=np.float32)[rng.integers(0, 8, len(x))]
+    for form in np.asarray, csc_array:
+        lgb.Dataset(form(one_hot), params={"device_type": H100, "verbose": -1}).construct()
 
 
 @cache

@@ -19,6 +19,7 @@ def lightgbm_parameters(params):
 def test_every_lightgbm_name_and_alias_is_known():
     theirs = pytest.importorskip("lightgbm").basic._ConfigAliases._get_all_param_aliases()
     ours = {name: {name, *declared.aliases.split()} for name, declared in DECLARATIONS.items()}
+    assert ours.pop("max_conflict_rate")
     assert ours == {name: set(aliases) for name, aliases in theirs.items()}
 
 

@@ -7,6 +7,7 @@ from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
@@ -20,6 +21,7 @@ class Backend(Protocol):
     description: str  # for people: the card's name, or the number of threads
     xp: Any  # the array module, NumPy or CuPy
     binning: Binning
+    packing: Packing
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device. Every other call belongs inside."""

@@ -6,12 +6,14 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from gpu_gbm.backend.binned import NARROW_CODES
-from gpu_gbm.backend.binning import REQUEST, ZERO, Binning
-from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.binning import REQUEST, ZERO
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.sources import Source
 from gpu_gbm.data.table import Bins
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.forest import MISSING_NAN, MISSING_NONE, MISSING_ZERO
 from gpu_gbm.params import Params
+from gpu_gbm.params.declaration import INT_MAX
 
 LARGEST_CATEGORY = 2**53  # float64 holds every integer up to this
 COVERAGE = np.float32(0.99)  # categories get bins beyond `max_bin` until they cover this share
@@ -24,17 +26,18 @@ class Recipe:
 
     rows: HostArray  # the sample
     categorical: HostArray  # bool, one per feature
-    max_bin: int
+    max_bin: HostArray  # one per feature
     min_data_in_bin: int
     missing_type: int
 
     @classmethod
     def of(cls, params: Params, rows: HostArray, categorical: HostArray) -> "Recipe":
         missing_type = MISSING_ZERO if params.zero_as_missing else MISSING_NAN
+        max_bin = max_bins(params, len(categorical))
         return cls(
             rows,
             categorical,
-            min(params.max_bin, len(rows) + NARROW_CODES + 1),  # more would change nothing
+            np.minimum(max_bin, len(rows) + NARROW_CODES + 1),  # more would change nothing
             min(params.min_data_in_bin, len(rows) + 1),
             missing_type if params.use_missing else MISSING_NONE,
         )
@@ -44,15 +47,27 @@ class Recipe:
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
 
 
-def find_bins(binning: Binning, matrix: Array, recipe: Recipe, names: Sequence[str] | None) -> Bins:
+def max_bins(params: Params, features: int) -> HostArray:
+    """Each feature's `max_bin`."""
+    if not (given := params.max_bin_by_feature):
+        return np.full(features, params.max_bin)
+    if len(given) != features:
+        raise InputError(f"max_bin_by_feature has {len(given)} values for {features} columns.")
+    if min(given) < 2:
+        raise InputError(f"Each value of max_bin_by_feature must be > 1, not {min(given)}.")
+    return np.array([min(value, INT_MAX) for value in given])
+
+
+def find_bins(source: Source, recipe: Recipe, names: Sequence[str] | None) -> Bins:
     """`names` serve only the error messages."""
-    survey = binning.survey(matrix, recipe.rows, _requests(recipe), recipe.min_data_in_bin)
+    survey = source.survey(recipe.rows, _requests(recipe), recipe.min_data_in_bin)
     _check_categories(survey.levels, names)
     lowest, highest = _ranges(survey.summaries, recipe)
     edges, edge_counts, missing_type = _numerical_bins(
         survey.edges, survey.summaries, lowest, highest, recipe
     )
-    categories, category_counts = _categorical_bins(survey.levels, recipe)
+    levels = _categorical_bins(survey.levels, recipe)
+    category_counts = np.bincount(levels["feature"], minlength=len(recipe.categorical))
 
     sizes = np.where(recipe.categorical, 1 + category_counts, edge_counts)
     starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
@@ -60,16 +75,30 @@ def find_bins(binning: Binning, matrix: Array, recipe: Recipe, names: Sequence[s
     is_category = np.repeat(recipe.categorical, sizes)
     values[~is_category] = edges
     is_category[starts[:-1]] = False
-    values[is_category] = categories
+    values[is_category] = levels["category"]
     missing_type[category_counts > 0] = MISSING_NAN
-    return Bins(starts, values, recipe.categorical, missing_type, lowest, highest)
+
+    zero_bin = np.add.reduceat(values < 0, starts[:-1], dtype=np.int64) * ~recipe.categorical
+    zeros = np.flatnonzero(is_category & (values == 0))
+    owners = np.searchsorted(starts, zeros) - 1
+    zero_bin[owners] = zeros - starts[owners]
+    share = _active_rows(survey.summaries, levels, recipe) / len(recipe.rows)
+    return Bins(starts, values, recipe.categorical, missing_type, lowest, highest, zero_bin, share)
+
+
+def _active_rows(summaries: HostArray, levels: HostArray, recipe: Recipe) -> HostArray:
+    """How many sampled rows each feature has outside the bin of zero."""
+    active = summaries["nonzeros"] + summaries["nans"] * (recipe.missing_type == MISSING_NAN)
+    active = active + np.bincount(levels["feature"], levels["count"], len(active))
+    zeros = levels[levels["category"] == 0]  # without a bin of its own, zero is in the catch-all
+    active[zeros["feature"]] = len(recipe.rows) - zeros["count"]
+    return np.asarray(active)
 
 
 def _requests(recipe: Recipe) -> HostArray:
     """Budgets leave room for a bin that we may add, so that one-byte columns stay one byte."""
-    budget = recipe.max_bin
-    if recipe.missing_type != MISSING_NONE and budget == NARROW_CODES:
-        budget -= 1
+    is_full = (recipe.max_bin == NARROW_CODES) & (recipe.missing_type != MISSING_NONE)
+    budget = recipe.max_bin - is_full
     with_nan = recipe.max_bin - 1 if recipe.missing_type == MISSING_NAN else budget
     requests = np.zeros(len(recipe.categorical), REQUEST)
     requests["categorical"] = recipe.categorical
@@ -102,15 +131,15 @@ def _numerical_bins(
     edges: HostArray, summaries: HostArray, lowest: HostArray, highest: HostArray, recipe: Recipe
 ) -> tuple[HostArray, HostArray, HostArray]:
     """All features' edges end to end, how many each has, and each one's missing type."""
-    counts, position = summaries["edges"], np.arange(edges.shape[1])
-    divides = (lowest[:, None] <= edges) & (edges < highest[:, None]) & (position < counts[:, None])
-    useful = divides.any(axis=1)
+    counts = summaries["edges"]
+    owners = np.repeat(np.arange(len(counts)), counts)
+    useful = np.zeros(len(counts), bool)
+    useful[owners[(lowest[owners] <= edges) & (edges < highest[owners])]] = True
     if recipe.missing_type == MISSING_NAN:
         useful |= (summaries["nans"] > 0) & (summaries["nans"] < len(recipe.rows))
 
     # A feature whose sample fills just one bin keeps only its last edge, +inf.
-    first = np.where(useful, 0, counts - 1)
-    kept = edges[(first[:, None] <= position) & (position < counts[:, None])]
+    kept = edges[useful[owners] | (edges == np.inf)]
     counts = np.where(useful, counts, np.minimum(counts, 1))
     missing_type = np.where(useful, recipe.missing_type, MISSING_NONE).astype(np.uint8)
     if recipe.missing_type == MISSING_ZERO:
@@ -133,8 +162,8 @@ def _fence_zero(
     return edges, counts + np.bincount(features[lacking], minlength=len(counts))
 
 
-def _categorical_bins(levels: HostArray, recipe: Recipe) -> tuple[HostArray, HostArray]:
-    """The categories that get bins, by feature and commonest first, and how many each has."""
+def _categorical_bins(levels: HostArray, recipe: Recipe) -> HostArray:
+    """The levels that get bins, by feature and commonest first."""
     levels = levels[np.lexsort((levels["category"], -levels["count"], levels["feature"]))]
     feature, count = levels["feature"], levels["count"]
     rows_before = np.concatenate([[0], np.cumsum(count, dtype=np.int64)])
@@ -144,8 +173,8 @@ def _categorical_bins(levels: HostArray, recipe: Recipe) -> tuple[HostArray, Hos
     rank = np.arange(len(levels)) - starts[feature]
     covered = rows_before[:-1] - rows_before[starts[feature]]
     wanted = (covered < np.floor(to_cover.astype(np.float64) + 0.5)[feature]) | (
-        rank + 1 < recipe.max_bin
+        rank + 1 < recipe.max_bin[feature]
     )
     common = (count >= recipe.min_data_in_bin) | (rank < 2)
     kept = wanted & common & (count < len(recipe.rows))  # a constant needs no bin
-    return levels["category"][kept], np.bincount(feature[kept], minlength=len(recipe.categorical))
+    return np.asarray(levels[kept])

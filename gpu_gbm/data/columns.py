@@ -26,24 +26,32 @@ def checked_names(given: Iterable[object], columns: int) -> tuple[str, ...]:
     return names
 
 
-def categorical_mask(chosen: Iterable[object], names: Sequence[str]) -> HostArray:
+def categorical_mask(
+    chosen: Iterable[object], columns: int, names: Sequence[str] | None
+) -> HostArray:
     """Mark the columns that are `chosen`, each by number or by name."""
     if isinstance(chosen, str) or not isinstance(chosen, Iterable):
         raise InputError(f"categorical_feature must be 'auto' or a list, not {chosen!r}.")
-    columns = len(names)
     mask = np.zeros(columns, bool)
-    numbers = {name: number for number, name in enumerate(names)}
+    mask[column_numbers(list(chosen), columns, names, "categorical_feature")] = True
+    return mask
+
+
+def column_numbers(
+    chosen: Sequence[object], columns: int, names: Sequence[str] | None, what: str
+) -> list[int]:
+    numbers, found = {}, []
+    if any(isinstance(column, str) for column in chosen):
+        numbers = {name: number for number, name in enumerate(names or default_names(columns))}
     for column in chosen:
         if isinstance(column, str):
             if column not in numbers:
-                raise InputError(f"categorical_feature has {column!r}, which names no column.")
-            mask[numbers[column]] = True
+                raise InputError(f"{what} has {column!r}, which names no column.")
+            found.append(numbers[column])
         elif isinstance(column, Integral) and not isinstance(column, bool):
             if not 0 <= int(column) < columns:
-                raise InputError(
-                    f"categorical_feature has {column}, but the columns are 0 to {columns - 1}."
-                )
-            mask[int(column)] = True
+                raise InputError(f"{what} has {column}, but the columns are 0 to {columns - 1}.")
+            found.append(int(column))
         else:
-            raise InputError(f"categorical_feature takes column numbers or names, not {column!r}.")
-    return mask
+            raise InputError(f"{what} takes column numbers or names, not {column!r}.")
+    return found

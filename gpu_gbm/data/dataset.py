@@ -1,44 +1,40 @@
 """LightGBM's Dataset: a user's table, binned when it is first needed."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpu_gbm import devices
+from gpu_gbm import devices, log
 from gpu_gbm.backend import Backend
-from gpu_gbm.backend.binned import BinnedData
-from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.data.bins import Recipe, find_bins
-from gpu_gbm.data.columns import categorical_mask, checked_names, default_names
-from gpu_gbm.data.encoding import encode
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.sparse import SparseMatrix
+from gpu_gbm.data.bins import Recipe, find_bins, max_bins
+from gpu_gbm.data.bundling import Storage
+from gpu_gbm.data.cache import Cached
+from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
 from gpu_gbm.data.fields import Fields
 from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host, take_rows
+from gpu_gbm.data.joining import joined_names, side_by_side
+from gpu_gbm.data.layout import StorageSummary, bin_counts
 from gpu_gbm.data.sample import sample_rows
+from gpu_gbm.data.sources import Source, source_of
+from gpu_gbm.data.storing import store, take_codes
 from gpu_gbm.data.table import Bins, Table
 from gpu_gbm.data.vectors import whole_numbers
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.schema import Schema
-from gpu_gbm.params import Params
-
-
-@dataclass(frozen=True)
-class _Binned:
-    """A Dataset's codes, and what they were made from."""
-
-    data: BinnedData
-    bins: Bins
-    sources: HostArray  # the input column of each feature
-    recipe: Recipe | None  # None if the bins are another Dataset's
+from gpu_gbm.params import Params, canonical
 
 
 class Dataset(Fields):
     """Rows to train or validate on.
 
-    `data` is a NumPy, CuPy or DLPack array, a list of rows, or a pandas frame of numbers. It is not
-    copied, and it is binned again whenever training asks for other bins. Only an explicit
-    `free_raw_data=True` lets go of it after the first binning.
+    `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows or of
+    arrays, or a pandas frame of numbers. An array or a matrix is not copied, and it is binned again
+    whenever training asks for other bins. Only an explicit `free_raw_data=True` lets go of it after
+    the first binning.
     """
 
     data: Any
@@ -83,17 +79,11 @@ class Dataset(Fields):
         self._columns = shape[1]
         self._matrix = None
         self._names: tuple[str, ...] | None = None
-        self._binned: _Binned | None = None
+        self._cached: Cached | None = None
 
     def construct(self) -> Self:
         """Bin now, and not when training starts."""
-        if self._binned is None:
-            params = Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
-            backend = devices.select(params, self.device_index).backend
-            with backend.active():
-                for vector in filter(None, (self._label, self._weight, self._init_score)):
-                    vector.load(backend)
-                self._bin(backend, params)
+        self._constructed()
         return self
 
     def subset(self, used_indices: Any, params: Mapping[str, Any] | None = None) -> "Dataset":
@@ -114,6 +104,33 @@ class Dataset(Fields):
         part._take_fields(self, rows)
         return part
 
+    def add_features_from(self, other: "Dataset") -> Self:
+        """Append the columns of `other`, which keep their names, kinds and `max_bin`."""
+        if not isinstance(other, Dataset):
+            raise InputError(f"add_features_from takes a Dataset, not {type(other).__name__}.")
+        if other._rows != self._rows:
+            raise InputError(f"One Dataset has {self._rows} rows, and the other {other._rows}.")
+        sides = [(side, side._parameters()) for side in (self, other)]
+        categorical = np.concatenate([side._categorical(params) for side, params in sides])
+        max_bin = np.concatenate([max_bins(params, side._columns) for side, params in sides])
+        data = side_by_side(*(side.raw_matrix("add_features_from") for side, _ in sides))
+        if self._names or other._names:
+            lists = (side._names or default_names(side._columns) for side, _ in sides)
+            self._names = tuple(joined_names(*lists))
+
+        self.data, self._matrix, self._columns = data, as_matrix(data), len(categorical)
+        self.device_index, self._cached, self.used_indices = self._matrix.device_index, None, None
+        self.params = canonical(self.params)
+        self.params.pop("categorical_feature", None)
+        if np.any(max_bin != sides[0][1].max_bin):
+            self.params["max_bin_by_feature"] = max_bin.tolist()
+        if self.reference and self.reference._columns != self._columns:
+            self.reference = None
+        return self.set_categorical_feature(np.flatnonzero(categorical).tolist() or "auto")
+
+    def save_binary(self, filename: Any) -> NoReturn:
+        raise InputError("save_binary is not supported yet. A Dataset can be pickled.")
+
     def create_valid(
         self,
         data: Any,
@@ -133,6 +150,16 @@ class Dataset(Fields):
 
     def num_feature(self) -> int:
         return self._columns
+
+    def feature_num_bin(self, feature: int | str) -> int:
+        """How many bins a feature has, that of NaN included; 0 if it cannot be split."""
+        counts = bin_counts(self._constructed().bins)
+        count = counts[column_numbers([feature], len(counts), self._feature_names(), "feature")[0]]
+        return int(count) if count > 1 else 0
+
+    def storage(self) -> StorageSummary:
+        """How many features went into how many columns, when the Dataset was last binned."""
+        return StorageSummary.of(self._constructed().data.layout)
 
     def get_data(self) -> Any:
         """The data as it was given; of a subset, those rows of it."""
@@ -196,13 +223,13 @@ class Dataset(Fields):
     def table(self, backend: Backend, params: Params) -> Table:
         """What training needs, from the cache where it can be. Call it with `backend` active."""
         fields = self._load_fields(backend, params.num_class)
-        binned = self._bin(backend, params)
+        binned = self._bin(backend, params, Storage.of(params))
         return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
 
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
         """The same, with the bins and the column order of `reference_table`."""
         fields, names = self._load_fields(backend, params.num_class), reference_table.names
-        binned = self._bin_like(backend, reference_table.bins, names)
+        binned = self._bin_like(backend, reference_table.bins, names, None)
         return Table(binned.data, binned.bins, names=names, **fields)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -211,9 +238,10 @@ class Dataset(Fields):
         if self._matrix:
             values = on_host(self._matrix.values, self.device_index)
             state["_matrix"] = Matrix(values, self._matrix.names, None)
-            state["data"] = values
-        if self._binned:
-            state["_binned"] = _moved(self._binned, _to_host)
+            if self.device_index is not None or not isinstance(values, SparseMatrix):
+                state["data"] = values
+        if self._cached:
+            state["_cached"] = self._cached.on_host()
         return state
 
     def _lineage(self) -> list["Dataset"]:
@@ -223,77 +251,90 @@ class Dataset(Fields):
         """A reference's names come first, because its columns decide the features' order."""
         return (self.reference._feature_names() if self.reference else None) or self._names
 
-    def _bin(self, backend: Backend, params: Params) -> _Binned:
+    def _parameters(self) -> Params:
+        return Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
+
+    def _constructed(self) -> Cached:
+        if self._cached:
+            return self._cached
+        params = self._parameters()
+        backend = devices.select(params, self.device_index).backend
+        with log.verbosity(params.verbosity), backend.active():
+            for vector in filter(None, (self._label, self._weight, self._init_score)):
+                vector.load(backend)
+            return self._bin(backend, params, None)
+
+    def _bin(self, backend: Backend, params: Params, storage: Storage | None) -> Cached:
+        """Without `storage`, only a Dataset that has its own bins is stored for training."""
         if self.reference:
-            bins = self.reference._bin(backend, params).bins
-            return self._bin_like(backend, bins, self.reference._feature_names())
+            is_subset = self.used_indices is not None
+            bins = self.reference._bin(backend, params, storage if is_subset else None).bins
+            return self._bin_like(backend, bins, self.reference._feature_names(), storage)
 
         size, seed = params.bin_construct_sample_cnt, params.data_random_seed
         weight = self._weight.load(backend) if self._weight else None
         weight = weight if self._weight and self._weight.has_zeros else None
         rows = sample_rows(backend, self._rows, size, seed, weight)
-        recipe = Recipe.of(params, rows, self._categorical(params))
-        if (old := self._binned) and old.recipe and old.recipe.same_as(recipe):
-            return self._keep(_moved(old, backend.to_device))
-        del old  # so that the new codes can have its memory
-        values, sources = self._values(backend), np.arange(self._columns)
-        bins = find_bins(backend.binning, values, recipe, self._names)
-        data = encode(backend.binning, values, bins, sources)
-        return self._keep(_Binned(data, bins, sources, recipe))
+        recipe, storage = Recipe.of(params, rows, self._categorical(params)), Storage.of(params)
+        sources = np.arange(self._columns)
+        if self._cached and self._cached.recipe and self._cached.recipe.same_as(recipe):
+            return self._codes(backend, self._cached.bins, sources, storage)
+        source = self._source(backend)
+        bins = find_bins(source, recipe, self._names)
+        data = store(source, bins, sources, storage)
+        return self._keep(Cached(data, bins, sources, storage, recipe))
 
-    def _bin_like(self, backend: Backend, bins: Bins, names: tuple[str, ...] | None) -> _Binned:
-        schema = Schema(names or tuple(default_names(len(bins.categorical))), bool(names), ())
-        sources = schema.locate(self._names, self._columns)
-        if (old := self._binned) and old.bins is bins and np.array_equal(old.sources, sources):
-            return self._keep(_moved(old, backend.to_device))
-        del old  # so that the new codes can have its memory
-        whole = self.reference._binned if self.reference else None
-        if (
-            self.used_indices is not None
-            and whole
-            and whole.bins is bins
-            and np.array_equal(whole.sources, sources)
-        ):
-            data, rows = _moved(whole, backend.to_device).data, backend.to_device(self.used_indices)
-            wide = backend.xp.take(data.wide, rows, axis=1)
-            data = replace(data, narrow=data.narrow[rows], wide=wide)
-        else:
-            data = encode(backend.binning, self._values(backend), bins, sources)
-        return self._keep(_Binned(data, bins, sources, None))
+    def _bin_like(
+        self, backend: Backend, bins: Bins, names: tuple[str, ...] | None, storage: Storage | None
+    ) -> Cached:
+        schema = Schema(names or ("",) * len(bins.categorical), bool(names), ())
+        return self._codes(backend, bins, schema.locate(self._names, self._columns), storage)
 
-    def _keep(self, binned: _Binned) -> _Binned:
-        self._binned = binned
+    def _codes(
+        self, backend: Backend, bins: Bins, sources: HostArray, storage: Storage | None
+    ) -> Cached:
+        """From this Dataset's codes if they will do, else from its parent's, else from values."""
+        if storage and not storage.conflict_rate and not self._has_values():
+            storage = None  # any that is lossless gives the same model
+        if self._cached and self._cached.serves(bins, sources, storage):
+            return self._keep(self._cached.moved(backend.to_device))
+        whole = self.reference._cached if self.reference else None
+        if self.used_indices is not None and whole and whole.serves(bins, sources, storage):
+            data = take_codes(backend, whole.moved(backend.to_device).data, self.used_indices)
+            return self._keep(Cached(data, bins, sources, whole.storage))
+        recipe = self._cached.recipe if self._cached and self._cached.bins is bins else None
+        data = store(self._source(backend), bins, sources, storage)
+        return self._keep(Cached(data, bins, sources, storage, recipe))
+
+    def _has_values(self) -> bool:
+        if self.reference and self.used_indices is not None:
+            return self.reference._has_values()
+        return self._matrix is not None
+
+    def _keep(self, cached: Cached) -> Cached:
+        self._cached = cached
         if self.free_raw_data:
             self.data = self._matrix = None
-        return binned
+        return cached
 
     def _categorical(self, params: Params) -> HostArray:
-        names = self.get_feature_name()
-        by_params = categorical_mask(params.categorical_feature, names)
+        columns = self._columns, self._feature_names()
+        by_params = categorical_mask(params.categorical_feature, *columns)
         if self.categorical_feature is None or _is_auto(self.categorical_feature):
             return by_params
-        own = categorical_mask(self.categorical_feature, names)
+        own = categorical_mask(self.categorical_feature, *columns)
         if by_params.any() and not np.array_equal(own, by_params):
             raise InputError(
                 "categorical_feature differs between the Dataset and the parameters. Keep one."
             )
         return own
 
-    def _values(self, backend: Backend) -> Array:
-        """The raw values, on the host or on `backend`. Forgets the codes made from them."""
+    def _source(self, backend: Backend) -> Source:
+        """The raw values. Forgets the codes made from them, so that new ones have the memory."""
         matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
-        self._binned = None
-        return matrix.values if matrix.device_index is None else backend.to_device(matrix.values)
+        self._cached = None
+        return source_of(backend, matrix)
 
 
 def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
-
-
-def _to_host(codes: Array) -> Array:
-    return on_host(*as_numbers(codes, "codes"))
-
-
-def _moved(binned: _Binned, move: Callable[[Array], Array]) -> _Binned:
-    data = binned.data
-    return replace(binned, data=replace(data, narrow=move(data.narrow), wide=move(data.wide)))

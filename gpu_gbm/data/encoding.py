@@ -1,4 +1,4 @@
-"""Turns bins into stored columns: their layout, and the intervals that map values to codes.
+"""Turns bins into the intervals that map values to codes.
 
 Every rule by which prediction reads a raw value becomes the position of a bound here, so the
 kernels do one search for any kind of feature, and in the input's own precision.
@@ -8,48 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm.backend.binned import BinnedData, Layout
-from gpu_gbm.backend.binning import LOOKUP, ZERO, Binning, Codebook, real_type
-from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.data.layout import plan_layout
+from gpu_gbm.backend.binned import UNSTORED, Layout
+from gpu_gbm.backend.binning import ELIDED, LOOKUP, ZERO, Codebook
+from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.table import Bins
-from gpu_gbm.model.forest import MISSING_NAN, MISSING_ZERO
 
 
-def encode(binning: Binning, matrix: Array, bins: Bins, sources: HostArray) -> BinnedData:
-    """Bin every row. `sources` has the column of `matrix` that holds each feature."""
-    sizes = np.diff(bins.starts)
-    nan_bin = (bins.missing_type == MISSING_NAN) & ~bins.categorical
-    zero_bin = np.add.reduceat(bins.values < 0, bins.starts[:-1], dtype=np.int64)
-    nan_code = np.select([bins.categorical, nan_bin], [0, sizes], zero_bin)
-    missing_bin = np.where(nan_bin | (bins.missing_type == MISSING_ZERO), nan_code, -1)
-    layout = plan_layout(sizes + nan_bin, missing_bin, bins.categorical)
-    codebook = _codebook(bins, layout, sources, nan_code, real_type(matrix.dtype))
-    return binning.encode(matrix, codebook, layout)
-
-
-def _codebook(
-    bins: Bins, layout: Layout, sources: HostArray, nan_code: HostArray, real: np.dtype[Any]
-) -> Codebook:
-    first, intervals = bins.starts[:-1], np.diff(bins.starts)
-    codes = (np.arange(len(bins.values)) - np.repeat(first, intervals)).astype(np.uint32)
+def codebook_for(bins: Bins, layout: Layout, sources: HostArray, real: np.dtype[Any]) -> Codebook:
+    """For a layout without bundles. `sources` has the input column that holds each feature."""
+    features, first, intervals = layout.features, bins.starts[:-1], np.diff(bins.starts)
+    owners = np.repeat(np.arange(len(features)), intervals)
+    in_bin = np.arange(len(owners)) - first[owners]
     bounds = np.where(bins.values == -ZERO, _below(-ZERO), bins.values)  # -ZERO is a zero too
 
     # Categories need intervals of another shape, which follow those of the numerical features.
     if bins.categorical.any():
-        chosen = np.repeat(bins.categorical, intervals)
-        owners = np.repeat(np.flatnonzero(bins.categorical), intervals[bins.categorical])
-        owners, more_bounds, more_codes = _category_intervals(owners, bounds[chosen], codes[chosen])
-        counts = np.bincount(owners, minlength=len(first))
+        chosen = bins.categorical[owners]
+        more = _category_intervals(owners[chosen], bounds[chosen], in_bin[chosen])
+        counts = np.bincount(more[0], minlength=len(first))
         first = np.where(bins.categorical, len(bounds) + np.cumsum(counts) - counts, first)
         intervals = np.where(bins.categorical, counts, intervals)
-        bounds, codes = np.concatenate([bounds, more_bounds]), np.concatenate([codes, more_codes])
+        owners, bounds, in_bin = map(
+            np.concatenate, zip((owners, bounds, in_bin), more, strict=True)
+        )
 
-    stored = np.argsort(layout.features["column"])[len(first) - layout.columns :]
-    lookups = np.zeros(layout.columns, LOOKUP)
+    stored = np.flatnonzero(features["column"] != UNSTORED)
+    stored = stored[np.argsort(features["first_cell"][stored], kind="stable")]
+    nan_bin = np.where(features["missing_bin"] >= 0, features["missing_bin"], bins.zero_bin)
+    lookups = np.zeros(len(stored), LOOKUP)
     lookups["first"], lookups["intervals"] = first[stored], intervals[stored]
-    lookups["source"], lookups["nan_code"] = sources[stored], nan_code[stored]
-    return Codebook(lookups, _round_down(bounds, real), codes)
+    lookups["source"] = sources[stored]
+    lookups["nan_code"] = _codes(features, stored, (nan_bin * ~bins.categorical)[stored])
+    lookups["first_cell"] = layout.column_cells[features["column"][stored]]
+    return Codebook(lookups, _round_down(bounds, real), _codes(features, owners, in_bin))
+
+
+def _codes(features: HostArray, owners: HostArray, in_bin: HostArray) -> HostArray:
+    """The code of each bin, given its feature and its number there."""
+    elided = features["elided_bin"][owners]
+    codes = features["first_code"][owners] + in_bin - ((elided >= 0) & (in_bin > elided))
+    return np.where(in_bin == elided, ELIDED, codes).astype(np.uint32)
 
 
 def _category_intervals(

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_gbm.backend import Backend
+from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.data.ragged import starts_of
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
 from gpu_gbm.errors import InputError
 

@@ -14,6 +14,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import real_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix, moved
+from gpu_gbm.data.sequence import blocks_of, is_in_blocks
 from gpu_gbm.data.sparse_input import read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
@@ -41,6 +42,8 @@ def as_matrix(data: Any) -> Matrix:
         raise InputError(f"Data files are not supported yet. Load {data} and pass the array.")
     if hasattr(data, "tocsr"):
         return _from_sparse(data)
+    if is_in_blocks(data):
+        return _stacked([as_matrix(block) for block in blocks_of(data)])
     if not (isinstance(data, list | tuple) or hasattr(data, "__dlpack__") or _is_pandas(data)):
         raise InputError(
             "The data must be a NumPy, CuPy or DLPack array, a sparse matrix, a list of rows or a "
@@ -122,6 +125,22 @@ def _from_sparse(data: Any) -> Matrix:
     device_index = as_numbers(stored, "data")[1] if hasattr(stored, "get") else None
     with array_module(device_index) as xp:
         return Matrix(read_sparse(xp, data), None, device_index)
+
+
+def _stacked(blocks: list[Matrix]) -> Matrix:
+    if not blocks:
+        raise InputError("The data is empty: the Sequence has no rows.")
+    first = blocks[0]
+    for block in blocks:
+        if isinstance(block.values, SparseMatrix):
+            raise InputError("A list of sparse matrices is not supported. Stack them into one.")
+        if block.values.shape[1] != first.values.shape[1] or block.names != first.names:
+            raise InputError("The blocks of rows must all have the same columns.")
+        if block.device_index != first.device_index:
+            raise InputError("The blocks of rows must all be on the host, or all on one GPU.")
+    with array_module(first.device_index) as xp:
+        values = xp.concatenate([block.values for block in blocks])
+    return Matrix(values, first.names, first.device_index)
 
 
 def _from_host(data: Any, what: str) -> HostArray:

@@ -4,14 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import Array
-
-
-def starts_of(xp: Any, lengths: Array) -> Array:
-    """Where each list starts, and then where the last one ends."""
-    starts = xp.zeros(len(lengths) + 1, np.int64)
-    starts[1:] = xp.cumsum(lengths, dtype=np.int64)
-    return starts
 
 
 def spans(xp: Any, firsts: Array, lengths: Array) -> Array:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.backend.binning import readable_type
+from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.sparse import SparseMatrix
-from gpu_gbm.data.ragged import owners, pick, spans, starts_of
+from gpu_gbm.data.ragged import owners, pick, spans
 from gpu_gbm.errors import InputError
 
 _COMPRESSED = ("csr", "csc")

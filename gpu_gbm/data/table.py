@@ -22,6 +22,8 @@ class Bins:
     missing_type: HostArray  # uint8, as in the model file: 0 none, 1 zero, 2 NaN
     lowest: HostArray  # float64: the range of each numerical feature's sample
     highest: HostArray
+    zero_bin: HostArray  # int64: the bin of the value 0
+    active_share: HostArray  # float64: about how much of the sample is outside that bin
 
 
 @dataclass(frozen=True)

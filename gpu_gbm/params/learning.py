@@ -291,6 +291,9 @@ class Binning:
         "Columns of category codes, by number or name.",
         aliases="cat_feature categorical_column cat_column categorical_features",
     )
-    max_bin_by_feature: tuple[int, ...] = unbuilt((), "`max_bin` for each feature.")
+    max_bin_by_feature: tuple[int, ...] = acts((), "`max_bin` for each feature.")
+    max_conflict_rate: float = acts(
+        0.0, "The share of rows in which a bundle may lose a value.", range=">= 0, < 1"
+    )
     forcedbins_filename: str = unbuilt("", "Bin edges to keep.")
     feature_pre_filter: bool = inert(True, "No feature is dropped for `min_data_in_leaf`.")

@@ -32,8 +32,16 @@ class Device:
     deterministic: bool = inert(False, "Training is always deterministic.")
     force_col_wise: bool = inert(False, _STORAGE)
     force_row_wise: bool = inert(False, _STORAGE)
-    is_enable_sparse: bool = inert(True, _STORAGE, aliases="is_sparse enable_sparse sparse")
-    enable_bundle: bool = inert(True, _STORAGE, aliases="is_enable_bundle bundle")
+    is_enable_sparse: bool = runs(
+        True,
+        "Stores only the non-zeros of features for which that is cheaper than a column.",
+        aliases="is_sparse enable_sparse sparse",
+    )
+    enable_bundle: bool = runs(
+        True,
+        "Lets features that are never non-zero together share a column.",
+        aliases="is_enable_bundle bundle",
+    )
     gpu_platform_id: int = inert(-1, "For OpenCL.")
     gpu_use_dp: bool = inert(False, _PRECISION)
     use_quantized_grad: bool = inert(False, _PRECISION)

@@ -1,0 +1,79 @@
+// Colours features greedily, so that those of one bundle are seldom or never active together.
+//
+// No graph is built. Each row has a word with a bit for every bundle that is active in it, so one
+// walk over a feature's rows finds its conflicts with all the bundles.
+#include "common.cuh"
+
+static_assert(BUNDLES == 2 * WARP);
+constexpr int ROWS_PER_THREAD = 8;  // between two looks at whether any bundle still fits
+
+// Adds the block's next stretch of `rows` to each bundle's conflicts, in `met`. Unless `exactly`,
+// only whether there are any comes out right, which takes a fraction of the work.
+__device__ inline void count_conflicts(const int* rows, i64 size, const u64* taken, bool exactly,
+                                       int* met) {
+  u64 words[ROWS_PER_THREAD], any = 0;
+#pragma unroll
+  for (int i = 0; i < ROWS_PER_THREAD; ++i) {
+    const int at = i * blockDim.x + threadIdx.x;
+    any |= words[i] = at < size ? taken[rows[at]] : 0;
+  }
+  if (!__any_sync(ALL_LANES, any != 0)) return;
+  for (int step = WARP / 2; step; step /= 2) any |= __shfl_xor_sync(ALL_LANES, any, step);
+
+  if (!exactly) {
+    for (int bundle = lane_id(); bundle < BUNDLES; bundle += WARP)
+      if (any >> bundle & 1) atomicAdd(&met[bundle], 1);
+    return;
+  }
+  for (; any; any &= any - 1) {
+    const int bundle = __ffsll(any) - 1;
+    int count = 0;
+#pragma unroll
+    for (int i = 0; i < ROWS_PER_THREAD; ++i) count += words[i] >> bundle & 1;
+    count = warp_sum(count);
+    if (lane_id() == 0) atomicAdd(&met[bundle], count);
+  }
+}
+
+// One block, because each choice needs the one before. Thread b keeps the tally of bundle b, and
+// all threads share a candidate's rows. `taken`, one word per row, starts as zeros.
+extern "C" __global__ void __launch_bounds__(1024)
+    colour_features(const i64* starts, const int* rows, const BundleCandidate* candidates,
+                    int count, int most_codes, int budget, u64* taken, int all_rows, int* chosen) {
+  __shared__ int met[BUNDLES], first_fit;
+  const int own = threadIdx.x, stretch = ROWS_PER_THREAD * blockDim.x;
+  int opened = 0, own_codes = 0, own_rows = 0, own_conflicts = 0;
+
+  for (int turn = 0; turn < count; ++turn) {
+    const BundleCandidate candidate = candidates[turn];
+    const int* active = rows + starts[candidate.feature];
+    const int size = starts[candidate.feature + 1] - starts[candidate.feature];
+    const int room = min(budget - own_conflicts, size / 2);
+    bool fits = own < opened && size - room <= all_rows - own_rows &&
+                own_codes + candidate.codes <= most_codes;
+    if (own < BUNDLES) met[own] = 0;
+    if (own == 0) first_fit = opened;
+
+    for (i64 at = 0; __syncthreads_or(fits) && at < size; at += stretch) {
+      count_conflicts(active + at, size - at, taken, budget > 0, met);
+      __syncthreads();
+      fits = fits && met[own] <= room;
+    }
+    if (fits) atomicMin(&first_fit, own);
+    __syncthreads();
+
+    const int bundle = first_fit;
+    if (own == 0) chosen[turn] = bundle;
+    if (bundle < BUNDLES) {
+      opened = max(opened, bundle + 1);
+      if (own == bundle) {
+        own_codes += candidate.codes;
+        own_rows += size - met[own];
+        own_conflicts += met[own];
+      }
+      // An atomic, because nothing then waits for the old word.
+      for (i64 at = own; at < size; at += blockDim.x) atomicOr(&taken[active[at]], 1ull << bundle);
+    }
+    __syncthreads();
+  }
+}

@@ -1,0 +1,45 @@
+"""The codes that a Dataset keeps, and when they can be used again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpu_gbm.backend.binned import BinnedData, SparseCodes
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.bins import Recipe
+from gpu_gbm.data.bundling import Storage
+from gpu_gbm.data.inputs import as_numbers, on_host
+from gpu_gbm.data.table import Bins
+
+
+@dataclass(frozen=True)
+class Cached:
+    """A Dataset's codes, and what they were made from."""
+
+    data: BinnedData
+    bins: Bins
+    sources: HostArray  # the input column of each feature
+    storage: Storage | None  # None if they were stored for validation
+    recipe: Recipe | None = None  # None if the bins are another Dataset's
+
+    def serves(self, bins: Bins, sources: HostArray, storage: Storage | None) -> bool:
+        """Whether these codes will do. With `storage` None, any that have lost no value will."""
+        if self.bins is not bins or not np.array_equal(self.sources, sources):
+            return False
+        return self.storage == storage if storage else not self._is_approximate
+
+    @property
+    def _is_approximate(self) -> bool:
+        return self.storage is not None and self.storage.conflict_rate > 0
+
+    def moved(self, move: Callable[[Array], Array]) -> Self:
+        data = self.data
+        sparse = SparseCodes(*map(move, vars(data.sparse).values())) if data.sparse else None
+        return replace(
+            self, data=BinnedData(data.layout, move(data.narrow), move(data.wide), sparse)
+        )
+
+    def on_host(self) -> Self:
+        return self.moved(lambda codes: on_host(*as_numbers(codes, "codes")))

@@ -1,0 +1,103 @@
+"""Raw values as binning reads them. Only this module tells dense from sparse."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from gpu_gbm.backend import Backend
+from gpu_gbm.backend.binned import Layout
+from gpu_gbm.backend.binning import LEVEL, Encoded, Survey, real_type
+from gpu_gbm.backend.packing import Lists
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.sparse import SparseMatrix
+from gpu_gbm.data.encoding import codebook_for
+from gpu_gbm.data.inputs import Matrix
+from gpu_gbm.data.layout import blank_codes
+from gpu_gbm.data.ragged import pick
+from gpu_gbm.data.table import Bins
+
+
+@dataclass(frozen=True)
+class Dense:
+    """An array on the host, from where it travels in chunks, or on the back end's device."""
+
+    backend: Backend
+    values: Array
+    is_sparse: ClassVar[bool] = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: HostArray) -> Self:
+        on_host = isinstance(self.values, np.ndarray)
+        return replace(self, values=self.values[rows if on_host else self.backend.to_device(rows)])
+
+    def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
+        return self.backend.binning.survey(self.values, rows, requests, min_data_in_bin)
+
+    def encode(self, bins: Bins, layout: Layout, sources: HostArray) -> Encoded:
+        codebook = codebook_for(bins, layout, sources, real_type(self.values.dtype))
+        return self.backend.binning.encode(self.values, codebook, layout)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Each row's columns and values, in any order, on the back end's device."""
+
+    backend: Backend
+    entries: Lists
+    width: int
+    is_sparse: ClassVar[bool] = True
+
+    def __len__(self) -> int:
+        return len(self.entries.starts) - 1
+
+    def take(self, rows: HostArray) -> Self:
+        starts, columns, values = self.entries
+        starts, places = pick(self.backend.xp, starts, self.backend.to_device(rows))
+        return replace(self, entries=Lists(starts, columns[places], values[places]))
+
+    def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
+        backend, sample = self.backend, self if len(rows) == len(self) else self.take(rows)
+        starts, _, values = backend.packing.transpose(sample.entries, self.width)
+        survey = backend.binning.survey_lists(starts, values, requests, min_data_in_bin)
+        return _with_zeros(survey, len(rows) - np.diff(backend.to_host(starts)), requests)
+
+    def encode(self, bins: Bins, layout: Layout, sources: HostArray) -> Encoded:
+        backend = self.backend
+        codebook = codebook_for(bins, layout, sources, self.entries.values.dtype)
+        cells = backend.binning.encode_entries(self.entries, self.width, codebook)
+        narrow = backend.xp.empty((len(self), layout.row_bytes), np.uint8)
+        wide = backend.xp.empty((layout.wide_columns, len(self)), layout.wide_type)
+        narrow[:], wide[:] = map(backend.to_device, blank_codes(layout, bins.zero_bin))
+        sparse = backend.packing.store(Lists(self.entries.starts, cells), layout, narrow, wide)
+        return Encoded(narrow, wide, sparse)
+
+
+Source: TypeAlias = Dense | Sparse
+
+
+def source_of(backend: Backend, matrix: Matrix) -> Source:
+    values: Any = matrix.values
+    if not isinstance(values, SparseMatrix):
+        return Dense(backend, values if matrix.device_index is None else backend.to_device(values))
+    values = values.moved(backend.to_device)
+    real = values.values.astype(real_type(values.dtype), copy=False)
+    lines = Lists(values.starts, values.indices, real)
+    entries = lines if values.by_row else backend.packing.transpose(lines, len(values))
+    return Sparse(backend, entries, values.shape[1])
+
+
+def _with_zeros(survey: Survey, zeros: HostArray, requests: HostArray) -> Survey:
+    """Add each feature's `zeros` that were not stored. No edge depends on them."""
+    summaries, levels, has_zeros = survey.summaries.copy(), survey.levels, zeros > 0
+    np.minimum(summaries["lowest"], 0, out=summaries["lowest"], where=has_zeros)
+    np.maximum(summaries["highest"], 0, out=summaries["highest"], where=has_zeros)
+
+    stored = levels["category"] == 0
+    zeros[levels["feature"][stored]] += levels["count"][stored]
+    features = np.flatnonzero((requests["categorical"] != 0) & (zeros > 0))
+    added = np.zeros(len(features), LEVEL)
+    added["feature"], added["count"] = features, zeros[features]
+    return Survey(summaries, survey.edges, np.concatenate([levels[~stored], added]))
