@@ -18,8 +18,8 @@ from gpu_gbm.callback import (
 from gpu_gbm.custom import on_device
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.engine import cv, train
 from gpu_gbm.data.sequence import Sequence
+from gpu_gbm.engine import cv, train
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
@@ -34,9 +34,9 @@ __all__ = [
     "EvalResult",
     "InputError",
     "LightGBMError",
+    "Sequence",
     "basic",
     "cv",
-    "Sequence",
     "early_stopping",
     "log_evaluation",
     "on_device",

@@ -19,13 +19,6 @@ from tests.tables import Problem, random_problem
 
 PLAIN = {"enable_bundle": False, "is_enable_sparse": False}
 STORAGES = [{}, {"enable_bundle": False}, {"is_enable_sparse": False}]
-SAMPLING = [
-    {},
-    {"extra_trees": True},
-    {"feature_fraction": 0.6, "feature_fraction_bynode": 0.7},
-    {"data_sample_strategy": "goss", "learning_rate": 1},
-    {"bagging_fraction": 0.5},
-]
 
 
 def one_hot(rng, rows, levels):
@@ -54,7 +47,12 @@ def mostly_zero_problem(seed):
     categorical = [column for column in problem.categorical if column < 5]
     categorical += (np.flatnonzero(kind == "category") + x.shape[1] - len(kind)).tolist()
     params = problem.params | {"bin_construct_sample_cnt": rng.choice([rows // 2, rows])}
-    params |= SAMPLING[seed % len(SAMPLING)]
+    for name in params.keys() & {"monotone_constraints", "feature_contri"}:
+        params[name] = np.resize(params[name], x.shape[1])
+    if "monotone_constraints" in params:
+        params["monotone_constraints"][categorical] = 0
+    if "interaction_constraints" in params:
+        params["interaction_constraints"] = rng.integers(0, x.shape[1], (3, 20)).tolist()
     weight = None if problem.weight is None else problem.weight[:rows]
     return Problem(x, y, params, weight, categorical)
 
@@ -213,13 +211,14 @@ def test_approximate_bundles_give_one_model(cuda):
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "subset", "approximate subset"])
 def test_validation_scores_are_those_of_prediction(device, kind):
-    rng, problem = np.random.default_rng(0), nearly_exclusive()
-    x = np.column_stack([problem.x, rng.random((1000, 40)) < 0.1])
-    y = problem.y + x[:, 8:] @ rng.normal(size=40)
-    x[:300][(x[:300] != 0) & (rng.random((300, 48)) < 0.2)] = np.nan  # none in training rows
+    rng = np.random.default_rng(0)
+    group = nearly_exclusive().x if "approximate" in kind else one_hot(rng, 1000, 8)
+    x = np.column_stack([group, rng.random((1000, 60)) < 0.25])
+    y = 5 * group @ rng.normal(size=8) + x[:, 8:] @ rng.normal(size=60)
+    x[:300][(x[:300] != 0) & (rng.random((300, 68)) < 0.2)] = np.nan  # none in training rows
     params = {"device_type": device, "verbose": -1, "num_leaves": 16, "min_data_in_leaf": 5}
     if "subset" in kind:
-        params["max_conflict_rate"] = 0.05 * ("approximate" in kind)
+        params["max_conflict_rate"] = 0.04 * ("approximate" in kind)
         whole = lgb.Dataset(scipy.sparse.csc_array(x), y)
         train, valid = whole.subset(range(300, 1000)), whole.subset(range(300))
     else:

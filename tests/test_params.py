@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 
 from gpu_gbm import InputError
-from gpu_gbm.params import DECLARATIONS, Params, canonical, from_model_file, reference
+from gpu_gbm.params import (
+    DECLARATIONS,
+    NOT_IN_LIGHTGBM,
+    Params,
+    canonical,
+    from_model_file,
+    reference,
+)
 
 
 def lightgbm_parameters(params):
@@ -19,8 +26,8 @@ def lightgbm_parameters(params):
 def test_every_lightgbm_name_and_alias_is_known():
     theirs = pytest.importorskip("lightgbm").basic._ConfigAliases._get_all_param_aliases()
     ours = {name: {name, *declared.aliases.split()} for name, declared in DECLARATIONS.items()}
-    assert ours.pop("max_conflict_rate")
-    assert ours == {name: set(aliases) for name, aliases in theirs.items()}
+    added = {name: {name} for name in NOT_IN_LIGHTGBM}
+    assert ours == {name: set(aliases) for name, aliases in theirs.items()} | added
 
 
 def test_defaults_are_lightgbms():

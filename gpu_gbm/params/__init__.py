@@ -117,9 +117,11 @@ class Params(
             name: as_text(getattr(self, name))
             for name, declaration in DECLARATIONS.items()
             if declaration.role is Role.ACTS
+            and (name not in NOT_IN_LIGHTGBM or getattr(self, name) != declaration.default)
         }
 
 
+NOT_IN_LIGHTGBM = {"grow_policy", "max_conflict_rate"}  # it warns of these in a model file
 DECLARATIONS = {
     field.name: Declaration(field.name, field.type, field.default, **field.metadata)
     for section in Params.__bases__
