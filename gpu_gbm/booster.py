@@ -19,6 +19,7 @@ from gpu_gbm.model import reader
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import Params, canonical, from_model_file, override
 from gpu_gbm.predicting import Output, Scorer, without_gpu_demand
+from gpu_gbm.refitting import refitted
 from gpu_gbm.training import Training, settings_for
 
 
@@ -175,6 +176,36 @@ class Booster(Inspection):
         return self
 
     # Changing the trees
+
+    def refit(
+        self,
+        data: Any,
+        label: Any,
+        decay_rate: float = 0.9,
+        reference: Dataset | None = None,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        feature_name: Iterable[str] | str = "auto",
+        categorical_feature: Iterable[int | str] | str = "auto",
+        dataset_params: Mapping[str, Any] | None = None,
+        free_raw_data: bool = True,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Self:
+        """A Booster with the same splits. Each leaf keeps `decay_rate` of its value, and takes the
+        rest from `data`. `kwargs` override the model's parameters.
+        """
+        columns = feature_name, categorical_feature
+        dataset = Dataset(
+            data, label, reference, weight, group, init_score, *columns, dataset_params
+        )
+        model = refitted(
+            self._model, dataset, self._params, kwargs | {"refit_decay_rate": decay_rate}
+        )
+        booster = self._blank()
+        booster.params, booster._params = dict(self.params), self._params
+        return booster._edit(model)
 
     def set_leaf_output(self, tree_id: int, leaf_id: int, value: float) -> Self:
         if not math.isfinite(value):

@@ -162,3 +162,25 @@ def test_a_fit_goes_on_from_an_edited_leaf():
     expected = fit(rounds=1, init_model=fit().set_leaf_output(2, 1, 5.0))
     assert booster.get_leaf_output(2, 1) == 5
     assert_array_equal(booster.predict(X), expected.predict(X))
+
+
+def test_refit_needs_to_know_the_objective():
+    custom = fit({"objective": lambda scores, _: (scores - Y, np.ones(len(Y)))})
+    with pytest.raises(lgb.InputError, match="custom objective"):
+        custom.refit(X, Y)
+    bare = lgb.Booster(model_str=fit().model_to_string().partition("parameters:")[0])
+    with pytest.raises(lgb.InputError, match="its file left out"):
+        bare.refit(X, Y)
+
+
+@pytest.mark.parametrize("kind", ["gbdt", "multiclass"])
+def test_refit_is_lightgbms(device, kind):
+    params = KINDS[kind] | {"lambda_l2": 3}
+    theirs = fit(params, rows=slice(200), library=pytest.importorskip("lightgbm"))
+    ours = lgb.Booster({"device": device}, model_str=theirs.model_to_string())
+    label, before = (CLASSES if kind == "multiclass" else Y)[200:], ours.predict(X)
+    arguments = {"data": X[200:], "label": label, "decay_rate": 0.4, "weight": 1 + X[200:, 2]}
+    refitted = ours.refit(**arguments).predict(X)
+    assert_allclose(refitted, theirs.refit(**arguments).predict(X), atol=1e-5)
+    assert not np.allclose(refitted, before)
+    assert_array_equal(ours.predict(X), before)

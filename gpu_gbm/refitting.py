@@ -1,0 +1,46 @@
+"""Gives a model's trees new leaf values, learnt from other data."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from gpu_gbm import devices
+from gpu_gbm.boosting.refit import refit
+from gpu_gbm.boosting.targets import Targets
+from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.errors import InputError
+from gpu_gbm.model.model import Model
+from gpu_gbm.params import DECLARATIONS, Params, canonical, from_model_file
+from gpu_gbm.params.declaration import Role
+from gpu_gbm.predicting import Scorer
+
+
+def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[str, Any]) -> Model:
+    """It learns by the model's own parameters and runs as `running` says, both with `changes`."""
+    if model.objective is None:
+        raise InputError("A model with a custom objective cannot be refitted.")
+    if "objective" not in model.parameters:
+        raise InputError("Refitting needs the model's parameters, which its file left out.")
+    params = _parameters(model, running, canonical(dataset.params) | canonical(changes))
+    trees, matrix = (0, len(model.forest)), dataset.raw_matrix("Refitting")
+    leaves = Scorer(model).predict(matrix, trees, "leaves", params, {})
+    backend = devices.select(params, dataset.device_index).backend
+    with backend.active():
+        targets = Targets(backend, dataset.table(backend, params))
+        leaves, decay_rate = backend.to_device(leaves), params.refit_decay_rate
+        forest = refit(
+            backend, params, model.forest, model.base_scores, targets, leaves, decay_rate
+        )
+    forest = deepcopy(forest)  # a running dart fit goes on changing the old one's arrays
+    return replace(model, forest=forest, best_iteration=0, state={})
+
+
+def _parameters(model: Model, running: Params, changes: Mapping[str, Any]) -> Params:
+    learning = {
+        name: value
+        for name, value in from_model_file(model.parameters).items()
+        if DECLARATIONS[name].role is Role.ACTS and name != "categorical_feature"
+    }
+    runs = (name for name, declared in DECLARATIONS.items() if declared.role is Role.RUNS)
+    return Params.parse(learning, {name: getattr(running, name) for name in runs}, changes)
