@@ -12,6 +12,7 @@ import scipy.sparse
 import gpu_gbm as lgb
 from bench import workloads
 from gpu_gbm.backend.packing import BUNDLES, CANDIDATE, Lists
+from gpu_gbm.data.bundling import CACHED_CODES
 from gpu_gbm.params import Params
 from tests.binning_oracle import codes_of, contents, naive_codes, table_of
 from tests.sparse_forms import SPARSE_FORMS, on_gpu
@@ -96,6 +97,14 @@ def test_every_form_gives_the_same_bins_and_codes(backend, cupy, seed):
     assert np.array_equal(codes_of(backend, dense), naive_codes(dense, x) * stored)
     for given in form(x), on_gpu(form(x)):
         assert contents(backend, table_of(backend, given, **params)) == contents(backend, dense)
+
+
+def test_sparse_codes_past_the_cache_give_the_same_model(cpu, device):
+    x = scipy.sparse.random_array((2000, 400), density=0.05, format="csr", rng=0)
+    y = x @ np.random.default_rng(0).normal(size=400)
+    problem = Problem(x, y, {"min_data_in_bin": 1, "min_data_in_leaf": 3, "num_leaves": 12})
+    assert table_of(cpu, x, min_data_in_bin=1).data.layout.sparse_cells > 3 * CACHED_CODES
+    assert problem.file(device, 2) == problem.file(rounds=2, **PLAIN)
 
 
 def test_the_random_problems_reach_every_kind_of_storage(cpu):
