@@ -1,6 +1,9 @@
 """LightGBM's algorithm, rebuilt for the GPU."""
 
+import re
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 # A wheel has the two back ends inside this package; a checkout has them beside it.
 if not Path(__path__[0], "cpu_fallback").is_dir():
@@ -45,3 +48,12 @@ __all__ = [
     "reset_parameter",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators load on first use, because scikit-learn is optional and slow to import."""
+    if name == "sklearn":
+        return import_module("gpu_gbm.sklearn")
+    if re.fullmatch("L?GBM(Model|Classifier|Regressor|Ranker)", name):
+        return getattr(import_module("gpu_gbm.sklearn"), name)
+    raise AttributeError(f"module 'gpu_gbm' has no attribute {name!r}")

@@ -127,7 +127,7 @@ DECLARATIONS = {
     for section in Params.__bases__
     for field in fields(section)
 }
-_BY_ALIAS = {
+BY_ALIAS = {
     alias: declaration
     for name, declaration in DECLARATIONS.items()
     for alias in (name, *declaration.aliases.split())
@@ -141,11 +141,11 @@ def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
     values: dict[str, Any] = {}
     set_by: dict[str, str] = {}
     for alias, raw in (given or {}).items():
-        if alias not in _BY_ALIAS:
-            raise choices.unknown("parameter", str(alias), _BY_ALIAS)
+        if alias not in BY_ALIAS:
+            raise choices.unknown("parameter", str(alias), BY_ALIAS)
         if raw is None:
             continue
-        name = _BY_ALIAS[alias].name
+        name = BY_ALIAS[alias].name
         if name == "objective" and callable(raw):
             raw = "custom"
         value = DECLARATIONS[name].read(raw)
@@ -160,7 +160,7 @@ def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
 def override(given: dict[str, Any], changes: Mapping[str, Any]) -> None:
     """Update `given` with known parameters, whichever aliases the two use."""
     for alias in changes:
-        declared = _BY_ALIAS[alias]
+        declared = BY_ALIAS[alias]
         for other in (declared.name, *declared.aliases.split()):
             given.pop(other, None)
     given.update(changes)

@@ -1,0 +1,128 @@
+"""The estimator for classes."""
+
+from typing import Any, Self
+
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from gpu_gbm import log
+from gpu_gbm.backend.records import Array
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import canonical
+from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES
+from gpu_gbm.sklearn.classes import class_labels, class_numbers, find_classes
+from gpu_gbm.sklearn.inputs import beside, host_score
+from gpu_gbm.sklearn.model import Callbacks, Columns, GBMModel, Metrics, Names
+
+
+class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
+    """Gradient-boosted trees for classification. `GBMModel` describes the arguments."""
+
+    _stratified = True
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        eval_set: Any = None,
+        eval_names: Names = None,
+        eval_sample_weight: Any = None,
+        eval_class_weight: Any = None,
+        eval_init_score: Any = None,
+        eval_metric: Metrics = None,
+        feature_name: Names = "auto",
+        categorical_feature: Columns = "auto",
+        callbacks: Callbacks = None,
+        init_model: Any = None,
+        *,
+        eval_X: Any = None,
+        eval_y: Any = None,
+    ) -> Self:
+        """As `GBMModel.fit`, with labels of any type."""
+        GBMModel.fit(**locals())
+        return self
+
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Array:
+        """Each row's likeliest class. A custom objective has no link, so it gives raw scores."""
+        options = raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
+        result = self.predict_proba(X, *options, **kwargs)
+        if raw_score or pred_leaf or pred_contrib or callable(self.objective_):
+            return result
+        with beside(result):
+            likeliest = result[:, : self.n_classes_].argmax(axis=1)
+        return class_labels(likeliest, self.classes_)
+
+    def predict_proba(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Array:
+        """Probabilities as [row, class], in the order of `classes_`."""
+        options = raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
+        result = super().predict(X, *options, **kwargs)
+        if raw_score or pred_leaf or pred_contrib:
+            return result
+        if callable(self.objective_):
+            log.warning("A custom objective gives raw scores, not classes or probabilities.")
+        elif result.ndim == 1:
+            with beside(result) as xp:
+                return xp.stack([1 - result, result], axis=1)
+        return result
+
+    def decision_function(
+        self,
+        X: Any,
+        *,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Array:
+        """Raw scores: as [row, class], or for a binary objective those of the second class."""
+        return super().predict(X, True, start_iteration, num_iteration, **kwargs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. The arrays may be on a GPU."""
+        return host_score(accuracy_score, y, self.predict(X), sample_weight)
+
+    def _labels(self, y: Array, training: bool) -> Array:
+        if training:
+            self.classes_ = find_classes(y)
+            self.n_classes_ = len(self.classes_)
+        return class_numbers(y, self.classes_)
+
+    def _complete(self, params: dict[str, Any]) -> None:
+        many = self.n_classes_ > 2
+        objective = params.setdefault("objective", "multiclass" if many else "binary")
+        multiclass = canonical({"objective": objective})["objective"] in MULTICLASS_OBJECTIVES
+        if many and not (multiclass or callable(objective)):
+            raise InputError(f"Objective {objective} cannot tell {self.n_classes_} classes apart.")
+        if many or multiclass:
+            params["num_class"] = max(2, self.n_classes_)
+        self._family = "multi" if params.get("num_class", 1) > 1 else "binary"
+
+    def _metric_name(self, name: str) -> str:
+        """Log loss and error take the form that suits the classes."""
+        kind = str(name).removeprefix("binary_").removeprefix("multi_")
+        return f"{self._family}_{kind}" if kind in ("logloss", "error") else name
+
+    def _default_metric(self) -> str:
+        return self._metric_name("logloss")

@@ -1,0 +1,236 @@
+"""What all the estimators share: fitting, predicting, and the fitted attributes."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.booster import Booster
+from gpu_gbm.callback import Callback, History, record_evaluation
+from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.engine import train
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import canonical
+from gpu_gbm.sklearn import inputs
+from gpu_gbm.sklearn.classes import weighted_by_class
+from gpu_gbm.sklearn.functions import Adapter
+from gpu_gbm.sklearn.parameters import Parameterized
+from gpu_gbm.sklearn.samples import Sample, hold_out, validation_samples
+
+Metric = str | Callable[..., Any]
+Metrics = Metric | Iterable[Metric] | None
+Names = Iterable[str] | str | None
+Columns = Iterable[int | str] | str | None
+Callbacks = Iterable[Callback] | None
+
+PATIENCE = 10  # rounds, for a validation_fraction that comes with no rule for stopping
+
+
+class GBMModel(Parameterized):
+    """Gradient-boosted trees for any objective; by default, least squares.
+
+    The arguments are those of LightGBM's estimators, and any parameter of `train` may come as a
+    keyword. `validation_fraction` turns early stopping on, and holds that share of the rows out
+    for it unless `fit` is given a validation set.
+    """
+
+    _stratified = False  # whether rows are held out class by class
+    _booster: Booster
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        group: Any = None,
+        eval_set: Any = None,
+        eval_names: Names = None,
+        eval_sample_weight: Any = None,
+        eval_class_weight: Any = None,
+        eval_init_score: Any = None,
+        eval_group: Any = None,
+        eval_metric: Metrics = None,
+        feature_name: Names = "auto",
+        categorical_feature: Columns = "auto",
+        callbacks: Callbacks = None,
+        init_model: Any = None,
+        *,
+        eval_X: Any = None,
+        eval_y: Any = None,
+    ) -> Self:
+        """Train on X and y.
+
+        Validation sets come as `eval_set`, a list of (X, y), or as `eval_X` and `eval_y`, which
+        are tuples if there are several. The other `eval_` arguments are lists with an entry for
+        each set. `eval_metric` has names or functions, which go before the parameter `metric`.
+        """
+        init_model = init_model.booster_ if isinstance(init_model, GBMModel) else init_model
+        if self.__sklearn_is_fitted__():
+            del self._booster  # or a fit that fails would leave it with other classes
+        sample = Sample(X, y, sample_weight, init_score, group, self.class_weight)
+        others = validation_samples(
+            *(eval_set, eval_X, eval_y),
+            sample_weight=eval_sample_weight,
+            class_weight=eval_class_weight,
+            init_score=eval_init_score,
+            group=eval_group,
+        )
+        params, calls = self._training_parameters(), list(callbacks or ())
+        whole = self._dataset(sample, None, feature_name, categorical_feature)
+        train_set, valid_sets = self._arrange(whole, sample, others, params.get("seed", 0))
+        if self.validation_fraction is not None and not any(map(_stops_early, calls)):
+            params.setdefault("early_stopping_round", PATIENCE)
+        self._complete(params)
+        objective, functions = params["objective"], self._add_metrics(params, eval_metric)
+        if callable(objective):
+            params["objective"] = Adapter(objective)
+
+        history: History = {}
+        self._booster = train(
+            params,
+            train_set,
+            valid_sets=valid_sets,
+            valid_names=eval_names,
+            feval=functions,
+            init_model=init_model,
+            callbacks=[*calls, record_evaluation(history)],
+        )
+        self.objective_, self.evals_result_ = objective, history
+        self.n_features_in_, self._named = whole.num_feature(), whole.named
+        self._fitted_placement = self._placement()
+        return self
+
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Array:
+        """As `Booster.predict`: input on a GPU gives a CuPy array there."""
+        booster, X = self.booster_, inputs.features(X)
+        by_name = self._named and hasattr(X, "columns")
+        if not by_name and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        # Only a change is passed on, so that a model from a GPU still predicts where there is none.
+        if (placement := self._placement()) != self._fitted_placement:
+            kwargs = dict(placement.items() - self._fitted_placement.items()) | canonical(kwargs)
+        return booster.predict(
+            X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib, **kwargs
+        )
+
+    @property
+    def booster_(self) -> Booster:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._booster
+
+    @property
+    def best_iteration_(self) -> int:
+        """0 without early stopping."""
+        return self.booster_.best_iteration
+
+    @property
+    def best_score_(self) -> dict[str, dict[str, float]]:
+        return self.booster_.best_score
+
+    @property
+    def n_iter_(self) -> int:
+        """The iterations that the model has."""
+        return self.booster_.current_iteration()
+
+    @property
+    def feature_name_(self) -> list[str]:
+        return self.booster_.feature_name()
+
+    @property
+    def feature_names_in_(self) -> HostArray:
+        names = self.feature_name_
+        if not self._named:
+            raise AttributeError("There is no feature_names_in_, because X had no column names.")
+        return np.array(names, object)
+
+    @property
+    def feature_importances_(self) -> HostArray:
+        """By `importance_type`: each feature's number of splits, or their total gain."""
+        return self.booster_.feature_importance(self.importance_type)
+
+    @property
+    def n_features_(self) -> int:
+        return self.booster_.num_feature()
+
+    n_estimators_ = n_iter_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_booster")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    # What the estimators differ in
+
+    def _labels(self, y: Array, training: bool) -> Array:
+        """The labels as the objective reads them."""
+        return y
+
+    def _complete(self, params: dict[str, Any]) -> None:
+        """Add the parameters that follow from the task. The training labels have been read."""
+        params.setdefault("objective", "regression")
+
+    def _metric_name(self, name: str) -> str:
+        return name
+
+    def _default_metric(self) -> str:
+        """The metric of a custom objective."""
+        return "l2"
+
+    # The steps of a fit
+
+    def _dataset(
+        self,
+        sample: Sample,
+        reference: Dataset | None,
+        feature_name: Names = "auto",
+        categorical_feature: Columns = "auto",
+    ) -> Dataset:
+        X, y = inputs.features(sample.X), inputs.targets(sample.y)
+        label = self._labels(y, training=reference is None)
+        weight = weighted_by_class(sample.sample_weight, y, sample.class_weight)
+        rows = (label, reference, weight, sample.group, sample.init_score)
+        return Dataset(X, *rows, feature_name, categorical_feature)
+
+    def _arrange(
+        self, whole: Dataset, sample: Sample, others: list[Sample], seed: int
+    ) -> tuple[Dataset, list[Dataset]]:
+        """The set to train on, and those to evaluate. `whole` is the Dataset of `sample`."""
+        repeats = [other.X is sample.X and other.y is sample.y for other in others]
+        if self.validation_fraction is not None and all(repeats):
+            kept, held = hold_out(whole, self.validation_fraction, seed, self._stratified)
+            return kept, [*[kept] * len(others), held]
+        pairs = zip(others, repeats, strict=True)
+        return whole, [whole if same else self._dataset(other, whole) for other, same in pairs]
+
+    def _add_metrics(self, params: dict[str, Any], eval_metric: Metrics) -> list[Adapter]:
+        """Put the names among `eval_metric` into `params`, and return the functions."""
+        if isinstance(eval_metric, str) or callable(eval_metric):
+            eval_metric = [eval_metric]
+        metrics, objective = list(eval_metric or ()), params["objective"]
+        own = params.get("metric") or [self._default_metric() if callable(objective) else objective]
+        params["metric"] = [*(self._metric_name(m) for m in metrics if not callable(m)), *own]
+        return [Adapter(metric) for metric in metrics if callable(metric)]
+
+
+def _stops_early(callback: Callback) -> bool:
+    return hasattr(callback, "stopping_rounds")

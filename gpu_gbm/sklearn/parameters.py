@@ -1,0 +1,145 @@
+"""An estimator's parameters: stored as scikit-learn requires, and translated for `train`."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from gpu_gbm import devices
+from gpu_gbm.params import BY_ALIAS, canonical
+from gpu_gbm.params.declaration import INT_MAX
+from gpu_gbm.sklearn.classes import ClassWeight
+
+# What may change between fitting and predicting.
+_PLACEMENT = {
+    alias
+    for alias, declaration in BY_ALIAS.items()
+    if declaration.name in ("device_type", "gpu_device_id", "num_threads")
+}
+
+
+class Parameterized(BaseEstimator):  # type: ignore[misc]
+    """LightGBM's constructor. Any other parameter of `train` may come as a keyword."""
+
+    def __init__(
+        self,
+        *,
+        boosting_type: str = "gbdt",
+        num_leaves: int = 31,
+        max_depth: int = -1,
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample_for_bin: int = 200000,
+        objective: str | Callable[..., Any] | None = None,
+        class_weight: ClassWeight = None,
+        min_split_gain: float = 0.0,
+        min_child_weight: float = 1e-3,
+        min_child_samples: int = 20,
+        subsample: float = 1.0,
+        subsample_freq: int = 0,
+        colsample_bytree: float = 1.0,
+        reg_alpha: float = 0.0,
+        reg_lambda: float = 0.0,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        n_jobs: int | None = None,
+        importance_type: str = "split",
+        validation_fraction: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.boosting_type = boosting_type
+        self.num_leaves = num_leaves
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.subsample_for_bin = subsample_for_bin
+        self.objective = objective
+        self.class_weight = class_weight
+        self.min_split_gain = min_split_gain
+        self.min_child_weight = min_child_weight
+        self.min_child_samples = min_child_samples
+        self.subsample = subsample
+        self.subsample_freq = subsample_freq
+        self.colsample_bytree = colsample_bytree
+        self.reg_alpha = reg_alpha
+        self.reg_lambda = reg_lambda
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.importance_type = importance_type
+        self.validation_fraction = validation_fraction
+        self._keywords = kwargs
+
+    def __getattr__(self, name: str) -> Any:
+        """Keywords read as attributes, though scikit-learn lets no constructor set them so."""
+        keywords = vars(self).get("_keywords", ())
+        return keywords[name] if name in keywords else object.__getattribute__(self, name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, those of the base classes and the keywords included."""
+        names = (*_named_arguments(type(self)), *self._keywords)
+        return {name: getattr(self, name) for name in names} | dict(super().get_params(deep))
+
+    def set_params(self, **params: Any) -> Self:
+        """Takes any name, as the constructor does. `fit` checks them."""
+        named = _named_arguments(type(self))
+        for name, value in params.items():
+            setattr(self, name, value)
+            if name not in named:
+                self._keywords = self._keywords | {name: value}
+        return self
+
+    def _training_parameters(self) -> dict[str, Any]:
+        """What is set, by canonical name. An argument at its default gives way to an alias."""
+        named = _named_arguments(type(self))
+        given = {name: getattr(self, name) for name in self._keywords}
+        for name in named:
+            if name in BY_ALIAS and not _is_default(name, value := getattr(self, name)):
+                given[name] = value
+        if "random_state" in given:
+            given["random_state"] = _seed(given["random_state"])
+        typed = canonical(given)
+        # The objective stays as written: it may be a function, or an alias that implies a metric.
+        for alias, value in given.items():
+            if BY_ALIAS[alias].name == "objective" and value is not None:
+                typed["objective"] = value
+        return _with_thread_count(typed)
+
+    def _placement(self) -> dict[str, Any]:
+        """The device and the threads that are asked for now."""
+        given = self._keywords | vars(self)
+        return _with_thread_count(canonical({a: given[a] for a in _PLACEMENT if a in given}))
+
+
+def _named_arguments(estimator: type) -> tuple[str, ...]:
+    """Those of the class's constructor, and of each one that it hands `**kwargs` on to."""
+    names: list[str] = []
+    for base in estimator.__mro__:
+        if "__init__" in vars(base):
+            _, *arguments = signature(vars(base)["__init__"]).parameters.values()
+            names += [a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+            if base is Parameterized or all(a.kind != a.VAR_KEYWORD for a in arguments):
+                break
+    return tuple(dict.fromkeys(names))
+
+
+def _is_default(alias: str, value: object) -> bool:
+    """The constructor's defaults are those of `train`, but for the objective's."""
+    declaration = BY_ALIAS[alias]
+    comparable = isinstance(value, str | float | int) and declaration.name != "objective"
+    return comparable and value == declaration.default
+
+
+def _seed(random_state: Any) -> Any:
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(INT_MAX)
+    if isinstance(random_state, np.random.Generator):
+        return random_state.integers(INT_MAX)
+    return random_state
+
+
+def _with_thread_count(params: dict[str, Any]) -> dict[str, Any]:
+    """As in joblib, -1 is every core, -2 all but one, and so on."""
+    if params.get("num_threads", 0) < -1:
+        params["num_threads"] = max(1, devices.usable_cores() + 1 + params["num_threads"])
+    return params
