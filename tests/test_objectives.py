@@ -95,6 +95,20 @@ def test_each_parameter_changes_the_trees_alike_on_both_devices(cuda, objective,
     assert trees(changed) != trees(problem.file("cpu", rounds=2))
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"bagging_fraction": 0.5},
+        {"bagging_fraction": 0.5, "boosting": "rf"},
+        {"data_sample_strategy": "goss", "learning_rate": 0.9},
+    ],
+    ids=case_id,
+)
+def test_devices_agree_on_leaves_renewed_from_a_sample(cuda, setting):
+    problem = problem_for("quantile", weighted=True, **setting)
+    assert problem.file("cuda") == problem.file("cpu")
+
+
 def log_loss(y, p):
     return -y * np.log(p) - (1 - y) * np.log1p(-p)
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from gpu_gbm import devices
 from gpu_gbm.boosting import draws
 from tests.losses import Grouped, bound_loss, derivatives, problem_for
 
@@ -79,6 +80,16 @@ def test_xendcg_draws_by_seed_iteration_and_row(cpu, cuda):
     expected = np.hstack([xendcg(*(column[rows] for column in columns)) for rows in QUERIES])
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-6, atol=1e-14)
     assert derivatives(cuda, bound_loss(cuda, problem), scores, 3).tobytes() == found.tobytes()
+
+
+@pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg"])
+def test_thread_counts_agree(objective):
+    rng = np.random.default_rng(0)
+    group = [*rng.integers(1, 200, 2000), 250_000, 1]
+    label, scores = rng.integers(0, 3, sum(group)), rng.normal(size=(1, sum(group)))
+    problem = Grouped(None, label, {"objective": objective}, group=group)
+    one, many = (derivatives(b, bound_loss(b, problem), scores) for b in map(devices.cpu, (1, 7)))
+    assert one.tobytes() == many.tobytes()
 
 
 def test_position_bias_resumes_to_the_bit(cpu, backend):

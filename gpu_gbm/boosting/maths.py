@@ -72,6 +72,11 @@ def sign(x: Value) -> Value:
     return to_float(x > 0) - to_float(x < 0)
 
 
+def widened(x: Value) -> Value:
+    """A float32 as a float64. Its denormals count as zero, because CuPy compiles them away."""
+    return where(abs(x) < 2.0**-126, 0.0, x)
+
+
 def sort_key(x: Value) -> Value:
     """Integers that compare as the floats do. Unlike those, they give NaN a place in the order."""
     bits = to_bits(x + 0.0)  # the addition turns -0 into 0

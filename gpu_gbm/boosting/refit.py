@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_gbm.backend import Backend
-from gpu_gbm.backend.expression import Value, maximum, minimum, to_float
+from gpu_gbm.backend.expression import Value, maximum, minimum
 from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting import loss, objectives
-from gpu_gbm.boosting.maths import sign
+from gpu_gbm.boosting.maths import sign, widened
 from gpu_gbm.boosting.objectives.base import EPSILON
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.errors import InputError
@@ -52,7 +52,7 @@ def refit(
     limit = params.max_delta_step if params.max_delta_step > 0 else np.inf
     settings = float(decay_rate), params.lambda_l1, params.lambda_l2, limit
 
-    values, widened = backend.to_device(forest.leaves["value"].copy()), targets.empty()
+    values, scratch = backend.to_device(forest.leaves["value"].copy()), targets.empty()
     for tree, shrinkage in enumerate(forest.trees["shrinkage"].tolist()):
         iteration, k = divmod(tree, classes)
         if k == 0:
@@ -60,7 +60,7 @@ def refit(
         own = values[slice(*forest.leaf_starts[tree : tree + 2].tolist())]
         leaf = xp.ascontiguousarray(leaves[:, tree])
         sums = [
-            backend.sum_by(fuse(to_float)(plane[k], out=widened), leaf, len(own))
+            backend.sum_by(fuse(widened)(plane[k], out=scratch), leaf, len(own))
             for plane in derivatives
         ]
         base = bases[k] if averages or iteration == 0 else 0.0

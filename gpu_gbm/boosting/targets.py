@@ -1,5 +1,6 @@
 """A table's labels, weights and queries, and the sums over them that losses and metrics need."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -46,8 +47,8 @@ class Targets:
 
     def replaced(self, label: Array, weight: Array | None) -> Self:
         """The same rows with other labels and weights."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), label=label, weight=weight, _built={})
+        other = copy.copy(self)
+        other.label, other.weight, other._built = label, weight, {}
         vars(other).pop("total_weight", None)
         return other
 

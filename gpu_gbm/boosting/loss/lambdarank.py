@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm.backend.expression import ROW, Value, maximum, minimum, to_float, where
+from gpu_gbm.backend.expression import ROW, Value, maximum, minimum, where
 from gpu_gbm.backend.ranking import Ranked
 from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting.loss.base import Loss
-from gpu_gbm.boosting.maths import LN2, exp, log1p
+from gpu_gbm.boosting.maths import LN2, exp, log1p, widened
 from gpu_gbm.boosting.objectives.ranking import LambdaRank, best_first, discount, row_gains
 from gpu_gbm.boosting.targets import Targets
 
@@ -126,7 +126,7 @@ class PositionBias:
     def learn(self, gradients: Array, hessians: Array) -> None:
         fuse = self._targets.backend.fuse
         sums = [
-            self._by_position(fuse(to_float)(plane[0], out=self._scratch))
+            self._by_position(fuse(widened)(plane[0], out=self._scratch))
             for plane in (gradients, hessians)
         ]
         fuse(_newton_step)(self._bias, *sums, self._rows, *self._step, out=self._bias)
