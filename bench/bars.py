@@ -2,7 +2,12 @@
 
 # GPU training, as a multiple of the fastest peer's speed on the same machine, with the workload
 # at its full size and its own number of leaves.
-TRAINING_SPEEDUP = {"higgs": 2.0, "epsilon": 2.0, "covtype": 2.0, "airline": 2.0, "small": 2.0}
+TRAINING_SPEEDUP = dict.fromkeys(["higgs", "epsilon", "msltr", "covtype", "airline", "small"], 2.0)
+
+# On the GPU: a tree's time as a multiple of squared loss's (ranking aside), and training's time
+# with a validation set a tenth the size, auc and early stopping as a multiple of its time without.
+OBJECTIVE_COST = 1.5
+VALIDATION_COST = 1.25
 
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005

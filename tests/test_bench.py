@@ -8,9 +8,10 @@ import pytest
 
 pytest.importorskip("sklearn")
 
-from bench import speed, workloads
+from bench import objectives, speed, workloads
 from bench.report import Report
 from bench.trial import Result
+from tests.losses import BUILT_IN
 
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
@@ -47,6 +48,13 @@ def test_speed_bar_needs_a_fair_race(seconds, standard, verdict):
     outcomes = {name: Result(1, train, 1, predicted) for name, train in seconds.items()}
     text = "\n".join(Report("small", work, outcomes, standard).lines())
     assert f"2x the fastest peer: {verdict}" in text
+
+
+def test_one_command_times_every_objective_and_a_validation_set(capsys):
+    tiny = ["--device", "cpu", "--scale", "0.0001", "--trees", "2", "--leaves", "4"]
+    assert objectives.main(tiny) == 0
+    timed = re.findall(r"^(\w+).* \d+\.\d\dx ", capsys.readouterr().out, re.MULTILINE)
+    assert sorted(timed) == sorted([*BUILT_IN, "auc"])
 
 
 def test_quality_compares_a_table_with_strings(tmp_path, capsys):
