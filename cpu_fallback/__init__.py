@@ -17,6 +17,7 @@ from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.shap import Explainer, Tour
 
 from .binning import CpuBinning
 from .exact_sum import exact_sum, limbs_by_group
@@ -26,6 +27,7 @@ from .growth.walk import CpuWalker
 from .packing import CpuPacking
 from .partition import partition
 from .predict import ForestPredictor
+from .shap import ForestExplainer
 from .quantiles import CpuQuantileFinder
 from .queries import CpuQueries
 from .radix_select import select
@@ -80,6 +82,9 @@ class CpuBackend:
 
     def predictor(self, forest: PackedForest) -> Predictor:
         return ForestPredictor(self._threads, forest)
+
+    def explainer(self, forest: PackedForest, tour: Tour) -> Explainer:
+        return ForestExplainer(self._threads, forest, tour)
 
 
 @cache

@@ -67,3 +67,13 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false`, without a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(*arguments)
+
+    return if_true(types.boolean, if_true, if_true), generate

@@ -70,7 +70,7 @@ def _key(value: float, kind: int, cuts: HostArray, found: int) -> int:
 
 
 @helper
-def _make_keys(
+def make_keys(
     source: HostArray,
     kind: int,
     cuts: HostArray,
@@ -210,7 +210,7 @@ def _predict(
             column = columns[index]
             source = block[:, positions[column.feature]]
             own_cuts = cuts[column.first_cut : column.first_cut + column.cuts]
-            _make_keys(source, column.kind, own_cuts, keys[:, index * 2 * LANES :], values, found)
+            make_keys(source, column.kind, own_cuts, keys[:, index * 2 * LANES :], values, found)
         first_row, rows = begin + offset, len(block)
         _walk_block(forest, roots, leaf_values, keys, nodes, scores, leaves, first_row, rows)
 

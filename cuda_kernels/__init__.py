@@ -17,6 +17,7 @@ from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.shap import Explainer, Tour
 from gpu_gbm.errors import DeviceError
 
 from .binning import CudaBinning
@@ -27,6 +28,7 @@ from .growth.walk import CudaWalker
 from .packing import CudaPacking
 from .partition import partition
 from .predict import ForestPredictor
+from .shap import ForestExplainer
 from .quantiles import CudaQuantileFinder
 from .queries import CudaQueries
 from .radix_select import select
@@ -80,6 +82,9 @@ class CudaBackend:
 
     def predictor(self, forest: PackedForest) -> Predictor:
         return ForestPredictor(self._gpu, forest)
+
+    def explainer(self, forest: PackedForest, tour: Tour) -> Explainer:
+        return ForestExplainer(self._gpu, forest, tour)
 
 
 def create(index: int) -> Backend:

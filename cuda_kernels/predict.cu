@@ -3,6 +3,7 @@
 // Macros: VALUE and KEY (types), SPARSE, THREADS, COLUMNS_PER_THREAD, STAGED_BYTES (0: keys are not
 // staged), ZERO, and the column kinds and fork flags of backend/prediction.py.
 #include "common.cuh"
+#include "fork.cuh"
 
 using Key = KEY;
 struct alignas(16) AlignedFork : Fork {};  // so that it is one load
@@ -102,10 +103,7 @@ __device__ inline int leaf_of(const DeviceForest& forest, const Keys& keys, int 
   while (node >= 0) {
     const AlignedFork fork = ((const AlignedFork*)forest.forks)[node];
     const u32 key = keys[fork.rule >> COLUMN_SHIFT];
-    const bool left = fork.rule & BY_CATEGORY
-                          ? forest.category_words[fork.threshold + key / 32] >> key % 32 & 1
-                          : key - (fork.rule & MISSING_RIGHT) <= fork.threshold;
-    node = left ? fork.left : fork.right;
+    node = goes_left(fork, key, forest.category_words) ? fork.left : fork.right;
   }
   return ~node;
 }

@@ -68,7 +68,7 @@ class ForestPredictor:
     def scores(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
         scores = self._gpu.xp.empty((self._classes, len(values)), np.float64)
         trees, flat = (np.int32(first), np.int32(last)), scores.reshape(-1)
-        for begin, count, rows in self._chunks(values, positions):
+        for begin, count, rows in self.chunks(values, positions):
             self._kernel("sum_leaves", values, self._staged_bytes)(
                 *(_blocks(count) * self._classes, THREADS),
                 *(self._forest, rows, *trees, flat[begin:], len(values)),
@@ -78,13 +78,13 @@ class ForestPredictor:
     def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
         leaves = self._gpu.xp.empty((len(values), last - first), np.int32)
         trees = np.int32(first), np.int32(last)
-        for begin, count, rows in self._chunks(values, positions):
+        for begin, count, rows in self.chunks(values, positions):
             self._kernel("list_leaves", values, self._staged_bytes)(
                 _blocks(count), THREADS, self._forest, rows, *trees, leaves[begin:]
             )
         return leaves
 
-    def _chunks(self, values: Any, positions: HostArray) -> Chunks:
+    def chunks(self, values: Any, positions: HostArray) -> Chunks:
         if isinstance(values, SparseMatrix):
             return self._sparse_chunks(values)
         return self._dense_chunks(values, positions)

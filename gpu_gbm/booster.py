@@ -233,14 +233,16 @@ class Booster(Inspection):
     ) -> Array:
         """Predictions as [row] or [row, class], or with `pred_leaf` leaves as [row, tree].
 
+        `pred_contrib` gives SHAP values: for each class, the features' and then the expected value.
+
         Input on a GPU gives a CuPy array there. `kwargs` may set `device_type`, `gpu_device_id` and
         `num_threads` for this call. Names are always checked, whatever `validate_features` says.
         """
-        if pred_contrib:
-            raise InputError("The argument pred_contrib is not supported yet.")
         scorer = self._current
         iterations = self._iterations_to_use(start_iteration, num_iteration)
         trees = scorer.model.tree_range(start_iteration, iterations)
+        if pred_contrib:
+            return scorer.contributions(as_matrix(data), trees, self._params, kwargs)
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
         return scorer.predict(as_matrix(data), trees, output, self._params, kwargs)
 

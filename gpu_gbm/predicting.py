@@ -15,6 +15,7 @@ from gpu_gbm.boosting import objectives
 from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
 from gpu_gbm.data.sparse_input import as_csr
 from gpu_gbm.errors import InputError
+from gpu_gbm.explaining import TreeShap
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.packing import pack
 from gpu_gbm.params import DECLARATIONS, Params, canonical
@@ -23,6 +24,7 @@ from gpu_gbm.params.declaration import Role
 Output = Literal["response", "raw", "leaves"]
 
 SMALL_BATCH = 2**18  # rows times trees; with fewer, the trip to a GPU is most of the time
+SMALL_SHAP_BATCH = 2**21  # the same, as rows times the steps of a tour
 _HAS_AN_ARGUMENT = {
     "predict_raw_score": "raw_score",
     "predict_leaf_index": "pred_leaf",
@@ -50,6 +52,7 @@ class Scorer:
         self.last_choice: devices.Choice | None = None
         self._routes: dict[object, tuple[devices.Choice, Predictor]] = {}
         self._predictors: dict[object, Predictor] = {}
+        self._shap: TreeShap | None = None  # for the latest range of trees
 
     def predict(
         self,
@@ -86,6 +89,17 @@ class Scorer:
         with (gpu := holder(input_gpu)).active():
             return gpu.to_device(result)
 
+    def contributions(
+        self, matrix: Matrix, trees: tuple[int, int], params: Params, overrides: Mapping[str, Any]
+    ) -> Any:
+        """SHAP values, in the memory of the device that holds `matrix`."""
+        shap, input_gpu = self._shap, matrix.device_index
+        if shap is None or shap.trees != trees:
+            shap = self._shap = TreeShap(self.model, trees)
+        small = input_gpu is None and len(matrix.values) * shap.steps < SMALL_SHAP_BATCH
+        choice = self.last_choice = _choose(_overridden(params, overrides), input_gpu, small)
+        return shap.contributions(choice.backend, matrix)
+
     def _finish(
         self, backend: Backend, scores: Array, trees: tuple[int, int], output: Output
     ) -> Array:
@@ -100,10 +114,7 @@ class Scorer:
     def _route(
         self, params: Params, input_gpu: int | None, small: bool
     ) -> tuple[devices.Choice, Predictor]:
-        if small and params.device_type.lower() == "auto" and params.gpu_device_id < 0:
-            choice = devices.Choice(devices.cpu(params.num_threads), "the batch is small")
-        else:
-            choice = devices.select(params, input_gpu)
+        choice = _choose(params, input_gpu, small)
         device = choice.backend.name, choice.backend.description
         if device not in self._predictors:
             with choice.backend.active():
@@ -117,6 +128,12 @@ class Scorer:
     @cached_property
     def _objective(self) -> objectives.Objective:
         return objectives.from_header(self.model.objective or "")
+
+
+def _choose(params: Params, input_gpu: int | None, small: bool) -> devices.Choice:
+    if small and params.device_type.lower() == "auto" and params.gpu_device_id < 0:
+        return devices.Choice(devices.cpu(params.num_threads), "the batch is small")
+    return devices.select(params, input_gpu)
 
 
 def _overridden(params: Params, overrides: Mapping[str, Any]) -> Params:

@@ -68,6 +68,7 @@ def run(device, x, y, params, weight=None, categorical=()):
     model = lgb.train(params, data, 1, valid_sets=[valid])
     model.predict(x[:10])
     model.predict(x[:10], pred_leaf=True)
+    model.predict(x[:10], pred_contrib=True)
 
 
 def main_run():

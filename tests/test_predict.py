@@ -131,7 +131,6 @@ def test_columns_are_matched_by_name(device):
     ("columns", "arguments", "message"),
     [
         (5, {}, "6 features, but the data has 5 columns"),
-        (6, {"pred_contrib": True}, "pred_contrib is not supported yet"),
         (6, {"num_thraeds": 1}, "Did you mean 'num_threads'"),
         (6, {"learning_rate": 1}, "learning_rate acts in training"),
         (6, {"leaf_index": True}, "Pass pred_leaf"),

@@ -12,6 +12,7 @@ from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.shap import Explainer, Tour
 
 
 class Backend(Protocol):
@@ -64,3 +65,6 @@ class Backend(Protocol):
 
     def predictor(self, forest: PackedForest) -> Predictor:
         """Load a forest for prediction from raw values."""
+
+    def explainer(self, forest: PackedForest, tour: Tour) -> Explainer:
+        """Load a forest and its tour, for SHAP values."""
