@@ -27,10 +27,10 @@ from .growth.walk import CpuWalker
 from .packing import CpuPacking
 from .partition import partition
 from .predict import ForestPredictor
-from .shap import ForestExplainer
 from .quantiles import CpuQuantileFinder
 from .queries import CpuQueries
 from .radix_select import select
+from .shap import ForestExplainer
 from .threads import Threads
 
 

@@ -22,15 +22,26 @@ GRAIN = 2**16  # the fewest (row, step) pairs worth a thread
 
 # A block's state is flat, [2, POINTS, BLOCK_ROWS]: constant offsets prove that its parts are apart.
 REACH, SEEN = 0, POINTS * BLOCK_ROWS
-# Adding this leaves a number's nearest integer in the low bits, which a vector can do.
-ROUNDER = 1.5 * 2**52
-ROUNDER_BITS = np.float64(ROUNDER).view(np.int64)
+ROUNDER = 1.5 * 2**52  # adding it leaves a smaller number's nearest integer in the low bits
 
 # An edge's factor and slope for a row that follows it, the same for one that first strays here, and
 # its factor for one that already has.
 Effect = tuple[float, float, float, float, float]
 
 u32, u64 = np.uint32, np.uint64
+
+
+@helper
+def _bits(value: float) -> Any:
+    return np.float64(value).view(np.int64)
+
+
+@helper
+def _rounded(value: float) -> Any:
+    """The nearest int64, a half at a time. Most processors have no vector instruction for it."""
+    upper = value + ROUNDER * 2**32
+    lower = value - (upper - ROUNDER * 2**32) + ROUNDER
+    return (_bits(upper) << 32) + _bits(lower) - _bits(ROUNDER)
 
 
 @helper
@@ -50,7 +61,7 @@ def _effect(step: Any, point: Any) -> Effect:
 
 @helper
 def _mark_followers(step: Any, keys: HostArray, words: HostArray, follows: HostArray) -> None:
-    """`follows[depth, row]`: the row takes that edge of the path, and its feature's earlier ones."""
+    """`follows[depth, row]`: the row takes the path's edge there, and its feature's above it."""
     own, left, threshold = keys[step.rule >> COLUMN_SHIFT], step.left, step.threshold
     followed, result = follows[step.earlier_depth], follows[step.depth]
     if step.rule & BY_CATEGORY:
@@ -80,7 +91,12 @@ def _earn(action: int, effect: Effect, was: bool, still: bool, state: HostArray,
 
 @helper
 def _take_step(
-    action: int, step: Any, points: HostArray, follows: HostArray, state: HostArray, total: HostArray
+    action: int,
+    step: Any,
+    points: HostArray,
+    follows: HostArray,
+    state: HostArray,
+    total: HostArray,
 ) -> None:
     """Callers pass a constant `action`, which gives each its own loop.
 
@@ -97,7 +113,7 @@ def _take_step(
             + _earn(action, c, was, still, state, row + 2 * BLOCK_ROWS)
             + _earn(action, d, was, still, state, row + 3 * BLOCK_ROWS)
         )
-        total[row] += choose(was, np.float64(earned + ROUNDER).view(np.int64) - ROUNDER_BITS, 0)
+        total[row] += choose(was, _rounded(earned), 0)
 
 
 @helper

@@ -28,11 +28,11 @@ from .growth.walk import CudaWalker
 from .packing import CudaPacking
 from .partition import partition
 from .predict import ForestPredictor
-from .shap import ForestExplainer
 from .quantiles import CudaQuantileFinder
 from .queries import CudaQueries
 from .radix_select import select
 from .runtime import Gpu
+from .shap import ForestExplainer
 from .transfer import upload
 
 

@@ -14,6 +14,7 @@ from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_matrix
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
+from gpu_gbm.explaining import dense_features, explanation
 from gpu_gbm.inspection import Inspection
 from gpu_gbm.model import reader
 from gpu_gbm.model.model import Model
@@ -245,6 +246,15 @@ class Booster(Inspection):
             return scorer.contributions(as_matrix(data), trees, self._params, kwargs)
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
         return scorer.predict(as_matrix(data), trees, output, self._params, kwargs)
+
+    def explain(
+        self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
+    ) -> Any:
+        """SHAP values of the raw score as a `shap.Explanation`, which shap's plots take."""
+        schema = self._model.schema
+        features = dense_features(schema, as_matrix(data))
+        values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
+        return explanation(schema, features, values)
 
     @property
     def predict_device(self) -> str | None:

@@ -15,6 +15,7 @@ from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
 from gpu_gbm.data.ragged import owners
 from gpu_gbm.data.sparse_input import as_csr
 from gpu_gbm.errors import InputError
+from gpu_gbm.extras import require
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.packing import pack
 from gpu_gbm.model.schema import Schema
@@ -81,7 +82,9 @@ class TreeShap:
             table = xp.empty((rows, model.classes, width), np.float64)
             for begin in range(0, rows, height):
                 part = slice(begin, min(begin + height, rows))
-                batch = _dense(xp, matrix.values, part, positions) if sparse else matrix.values[part]
+                batch = (
+                    _dense(xp, matrix.values, part, positions) if sparse else matrix.values[part]
+                )
                 with backend.active():
                     if input_gpu is not None:
                         on_cpu = backend.name == "cpu"
@@ -119,13 +122,31 @@ def dense_features(schema: Schema, matrix: Matrix) -> HostArray:
     return np.asarray(values[:, positions])
 
 
-def labelled(schema: Schema, features: HostArray) -> HostArray:
-    """`features` with each categorical one as its labels."""
-    shown = features.astype(object) if schema.categorical_features else features
+def by_class(schema: Schema, contributions: HostArray) -> HostArray:
+    """Dense SHAP values as [row, feature and then the expected value, class]."""
+    width = len(schema.names) + 1
+    return contributions.reshape(-1, contributions.shape[1] // width, width).transpose(0, 2, 1)
+
+
+def explanation(schema: Schema, features: HostArray, contributions: HostArray) -> Any:
+    """`dense_features` and their SHAP values as a `shap.Explanation`."""
+    table = by_class(schema, contributions)
+    table = table if table.shape[2] > 1 else table[:, :, 0]
+    return require("shap", extra="shap").Explanation(
+        table[:, :-1],
+        base_values=table[:, -1],
+        data=features,
+        display_data=_labelled(schema, features) if schema.categorical_features else None,
+        feature_names=list(schema.names),
+    )
+
+
+def _labelled(schema: Schema, features: HostArray) -> HostArray:
+    shown = features.astype(object)
     for feature in schema.categorical_features:
         codes, rows = np.unique(features[:, feature], return_inverse=True)
         texts = [
-            schema.category_text(feature, int(code)) if 0 <= code < np.inf else "missing"
+            schema.category_text(feature, int(code)) if -1 < code < np.inf else "missing"
             for code in codes.tolist()
         ]
         shown[:, feature] = np.array(texts, object)[rows]

@@ -41,6 +41,16 @@ def random_tree(rng, leaves, features, categories=CATEGORIES):
     return Forest(np.array([(leaves, 0.1)], TREE), branches, ends, np.array(chosen, np.int64))
 
 
+def chain(features, seed=0):
+    """A tree as deep as `features` is long: at each fork, values up to 0 go left to a leaf."""
+    rng, depth = np.random.default_rng(seed), len(features)
+    branches, leaves = np.zeros(depth, BRANCH), np.zeros(depth + 1, LEAF)
+    branches["feature"], branches["left"] = features, ~np.arange(depth)
+    branches["right"] = [*range(1, depth), ~depth]
+    leaves["value"], leaves["count"] = rng.normal(size=depth + 1), rng.integers(1, 50, depth + 1)
+    return Forest(np.array([(depth + 1, 1)], TREE), branches, leaves, np.empty(0, np.int64))
+
+
 def model_of(forest, features, classes=1, names=None, **fields):
     default = tuple(f"Column_{i}" for i in range(features))
     schema = Schema(tuple(names or default), bool(names), ("none",) * features)
@@ -66,7 +76,7 @@ def probing_data(seed, rows, features=6, categories=CATEGORIES):
     return np.random.default_rng(seed).choice(values, (rows, features))
 
 
-def _goes_left(forest, index, value):
+def goes_left(forest, index, value):
     branch = forest.branches[index]
     decision = int(branch["decision_type"])
     if decision & 1:
@@ -86,7 +96,7 @@ def plain_leaves(forest, x):
             node = 0 if forest.trees["leaves"][tree] > 1 else ~0
             while node >= 0:
                 branch = forest.branches[first + node]
-                left = _goes_left(forest, first + node, values[branch["feature"]])
+                left = goes_left(forest, first + node, values[branch["feature"]])
                 node = branch["left" if left else "right"]
             leaves[row, tree] = ~node
     return leaves

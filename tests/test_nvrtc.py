@@ -15,7 +15,7 @@ from scipy.sparse import csc_array, csr_array
 
 import gpu_gbm as lgb
 from tests.emulator import machine, real
-from tests.forests import booster_of, probing_data, random_model
+from tests.forests import booster_of, chain, model_of, probing_data, random_model
 
 KERNEL_FILES = sorted(Path(__file__).parents[1].glob("cuda_kernels/**/*.cu*"))
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # it adds these to ours
@@ -87,6 +87,7 @@ def other_runs():
     run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}
     run(T4, x, x[:, 1] % 3, multiclass, weight=rng.random(len(x)), categorical=[1])
+    booster_of(model_of(chain(np.arange(70) % 3), 3), T4).predict(x[:2], pred_contrib=True)
     for features in (6, 900):  # keys that are staged, and keys that are not
         model = booster_of(random_model(6, features=features, iterations=60), H100)
         model.predict(csr_array(probing_data(6, 2, features=features)))

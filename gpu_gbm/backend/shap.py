@@ -29,7 +29,7 @@ from gpu_gbm.backend.records import Array, HostArray, record
 
 POINTS = 4  # quadrature points that one lap carries; a tree that needs more gets more laps
 MAX_DETOURS = 31  # a detour is into the smaller child, so each one halves the leaves
-VALUE_BITS = 47  # a step earns at most 9 times the largest leaf, which must stay below 2**51
+VALUE_BITS = 58  # a step earns at most 9 times the largest leaf, which must stay below 2**62
 
 DESCEND, VISIT_LEAF, ASCEND = range(3)
 STEP = record(

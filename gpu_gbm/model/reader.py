@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -83,10 +84,9 @@ def _model(text: str) -> Model:
     }
     _require("max_feature_idx" in header or bool(tables), "its table of category codes is missing")
     labels = _last_line(trailer, fmt.LABELS_LINE) or "null"
-    json.loads(labels)
     model = Model(
         forest=fmt.recode(_forest(trees, len(schema.names)), tables, _look_up),
-        schema=schema,
+        schema=_with_labels(schema, json.loads(labels)),
         objective=header.get("objective"),
         classes=classes,
         base_scores=tuple(map(float, own.get("base_scores", ()))),
@@ -118,6 +118,20 @@ def _schema(header: Fields, exact_names: Sequence[object] | None) -> Schema:
     _require(0 < width == len(names) == len(ranges), "its lists of features differ in length")
     named = bool(exact_names) or any(name != f"Column_{i}" for i, name in enumerate(names))
     return Schema(names, named, ranges)
+
+
+def _with_labels(schema: Schema, lists: Any) -> Schema:
+    """LightGBM lists a frame's category labels without their columns. They are kept only if they
+    pair off with the categorical features, and each list has a label for every code."""
+    features, ranges = schema.categorical_features, list(schema.ranges)
+    if not isinstance(lists, list) or len(lists) != len(features):
+        return schema
+    labels = dict(zip(features, lists, strict=True))
+    fits = all(
+        isinstance(own, list) and max(map(int, ranges[feature].split(":"))) < len(own)
+        for feature, own in labels.items()
+    )
+    return replace(schema, labels=labels) if fits else schema
 
 
 def _look_up(table: HostArray, positions: HostArray) -> HostArray:

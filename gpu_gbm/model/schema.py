@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,16 @@ class Schema:
     names: tuple[str, ...]
     named: bool  # whether the user gave the names; if not, columns are taken by position
     ranges: Iterable[str]  # the file's `feature_infos`: each column's range or categories
+    labels: Mapping[int, Sequence[object]] = field(default_factory=dict)  # by feature, then code
+
+    @cached_property
+    def categorical_features(self) -> list[int]:
+        return [i for i, text in enumerate(self.ranges) if text != UNUSED and text[0] != "["]
+
+    def category_text(self, feature: int, code: int) -> str:
+        """How people know a category: by its label, or else by its code."""
+        labels = self.labels.get(feature, ())
+        return str(labels[code] if 0 <= code < len(labels) else code)
 
     @cached_property
     def _in_order(self) -> HostArray:

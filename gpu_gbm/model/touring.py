@@ -38,7 +38,10 @@ def plan_tour(forest: Forest, packed: PackedForest) -> shap.Tour:
     down["output"], down["depth"] = fork_outputs[parents], nodes.depth[edges]
     down["earlier_depth"] = nodes.depth[earlier[parents]]
     down["action"] = np.where(to_leaf, shap.VISIT_LEAF, shap.DESCEND)
-    down["left"], down["detour"] = edges == nodes.children[0, parents], comes_first[edges] & ~to_leaf
+    down["left"], down["detour"] = (
+        edges == nodes.children[0, parents],
+        comes_first[edges] & ~to_leaf,
+    )
     up, forks = down[~to_leaf], edges[~to_leaf]
     up["action"] = shap.ASCEND
     steps = np.empty(step_starts[-1], shap.STEP)

@@ -6,12 +6,14 @@ from .arrays import asarray
 
 
 class _Matrix:
-    """Made from a SciPy matrix of the same format."""
+    """Made from a SciPy matrix of the same format, or from (data, indices, indptr) and a shape."""
 
-    def __init__(self, host):
-        self.shape, self.dtype = host.shape, host.dtype
-        for name in ("data", *self._index_arrays):
-            setattr(self, name, asarray(getattr(host, name)))
+    def __init__(self, source, shape=None):
+        names = ("data", *self._index_arrays)
+        arrays = source if shape else [getattr(source, name) for name in names]
+        for name, array in zip(names, arrays, strict=True):
+            setattr(self, name, asarray(array))
+        self.shape, self.dtype = shape or source.shape, self.data.dtype
 
     def tocsr(self, copy=False):
         raise ImportError("cuSPARSE is not installed")
