@@ -11,7 +11,7 @@ from gpu_gbm import log
 from gpu_gbm.backend.records import Array
 from gpu_gbm.custom import Function, Metrics, metric_functions
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.inputs import as_matrix
+from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.explaining import dense_features, explanation
@@ -242,17 +242,18 @@ class Booster(Inspection):
         scorer = self._current
         iterations = self._iterations_to_use(start_iteration, num_iteration)
         trees = scorer.model.tree_range(start_iteration, iterations)
+        matrix = for_model(data, scorer.model.schema)
         if pred_contrib:
-            return scorer.contributions(as_matrix(data), trees, self._params, kwargs)
+            return scorer.contributions(matrix, trees, self._params, kwargs)
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
-        return scorer.predict(as_matrix(data), trees, output, self._params, kwargs)
+        return scorer.predict(matrix, trees, output, self._params, kwargs)
 
     def explain(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
     ) -> Any:
         """SHAP values of the raw score as a `shap.Explanation`, which shap's plots take."""
         schema = self._model.schema
-        features = dense_features(schema, as_matrix(data))
+        features = dense_features(schema, for_model(data, schema))
         values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
         return explanation(schema, features, values)
 

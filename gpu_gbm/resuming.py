@@ -5,6 +5,7 @@ from dataclasses import replace
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import Array
 from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import Params
@@ -32,7 +33,7 @@ def check_continues(model: Model, params: Params, train_set: Dataset) -> None:
 def scores_under(model: Model, dataset: Dataset, backend: Backend, params: Params) -> Array:
     """The sums of the model's trees, as [class, row] on the active `backend`."""
     scorer = Scorer(replace(model, average_output=False))
-    matrix = dataset.raw_matrix("Continuing from a model")
+    matrix = for_model(dataset.raw_matrix("Continuing from a model"), model.schema)
     sums = backend.to_device(scorer.predict(matrix, (0, len(model.forest)), "raw", params, {}))
     return backend.xp.ascontiguousarray(sums.reshape(-1, model.classes).T)
 

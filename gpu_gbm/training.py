@@ -15,6 +15,7 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting.trainer import Earlier, Trainer
 from gpu_gbm.custom import Caller, Function
 from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.data.matching import codings_for
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
@@ -44,12 +45,14 @@ class Training:
         self._settings, self.params = dict(settings), Params.parse(settings)
         names, named = tuple(train_set.get_feature_name()), train_set.named
         self._earlier = earlier = earlier if earlier and earlier.iterations else None
+        codings, loose = None, earlier.schema.loose_labels if earlier else ()
         if earlier:
             check_continues(earlier, self.params, train_set)
+            codings = codings_for(train_set.raw_matrix("Continuing from a model"), earlier.schema)
             if not named:
                 names, named = earlier.schema.names, earlier.schema.named
             # Old and new trees must find a validation set's columns in the same way.
-            self._earlier = replace(earlier, schema=Schema(names, named, ()))
+            self._earlier = replace(earlier, schema=Schema(names, named, (), codings))
         self.choice = devices.select(self.params, train_set.device_index)
         self.validation_names: list[str] = []
         self._warned = False
@@ -59,12 +62,13 @@ class Training:
             if earlier:
                 scores = self._earlier_scores(train_set)
                 start = Earlier(earlier.forest, earlier.base_scores, earlier.state, scores)
-            table = train_set.table(backend, self.params)
+            table = train_set.table(backend, self.params, codings)
             self._table = replace(table, names=names if named else None)
             self._trainer = Trainer(backend, self.params, self._table, start)
         self._callers = [Caller(backend, train_set, self._table)]
         self._version = train_set.version
-        self.schema = Schema(names, named, _ranges(self._table))
+        codings = table.bins.codings
+        self.schema = Schema(names, named, _ranges(table), codings, () if codings else loose)
 
     @property
     def iterations(self) -> int:
@@ -157,7 +161,6 @@ class Training:
             parameters=replace(params, categorical_feature=categorical).for_model_file(),
             average_output=trainer.averages,
             monotone_constraints=" ".join(map(str, params.monotone_constraints)),
-            pandas_categorical=self._earlier.pandas_categorical if self._earlier else "null",
             state=state,
         )
 

@@ -51,7 +51,7 @@ def codes_of(backend, table):
 
 def contents(backend, table):
     """Everything that binning produces, in a form that compares to the bit."""
-    bins = [array.tobytes() for array in vars(table.bins).values()]
+    bins = [own if type(own) is dict else own.tobytes() for own in vars(table.bins).values()]
     return bins, table.data.layout.features.tobytes(), codes_of(backend, table).tobytes()
 
 

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.inputs import as_matrix
+from gpu_gbm.data.inputs import as_matrix, dense
 from gpu_gbm.data.sequence import Sequence
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
@@ -77,7 +77,7 @@ def test_masks_none_and_na_are_missing():
     expected = np.array([[1, np.nan], [np.nan, 4]])
     masked = np.ma.masked_equal([[1, 0], [0, 4]], 0)
     for data in masked, [[1, None], [None, 4]], pd.DataFrame(expected).astype("Int8"):
-        np.testing.assert_array_equal(as_matrix(data).values, expected)
+        np.testing.assert_array_equal(dense(as_matrix(data)), expected)
 
 
 def test_input_is_not_copied():
@@ -98,8 +98,7 @@ def test_input_is_not_copied():
         ({"data": [[1, 2], [3]]}, "cannot be read"),
         ({"data": DATA.astype(str)}, "not text"),
         ({"data": DATA.astype(complex)}, "not complex128"),
-        ({"data": pd.DataFrame({"n": [1], "city": ["Oslo"]})}, "Column 'city'"),
-        ({"data": pd.DataFrame({"kind": pd.Categorical([1])})}, "'kind'.*category"),
+        ({"data": pd.DataFrame({"n": [1], "tags": [["a"]]})}, "Column 'tags'"),
         ({"label": None}, "no label"),
         ({"label": LABEL[1:]}, "119 values.*120 rows"),
         ({"label": DATA}, "one number per row"),

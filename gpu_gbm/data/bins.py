@@ -11,6 +11,7 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.sources import Source
 from gpu_gbm.data.table import Bins
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import Codings
 from gpu_gbm.model.forest import MISSING_NAN, MISSING_NONE, MISSING_ZERO
 from gpu_gbm.params import Params
 from gpu_gbm.params.declaration import INT_MAX
@@ -29,9 +30,12 @@ class Recipe:
     max_bin: HostArray  # one per feature
     min_data_in_bin: int
     missing_type: int
+    codings: Codings
 
     @classmethod
-    def of(cls, params: Params, rows: HostArray, categorical: HostArray) -> "Recipe":
+    def of(
+        cls, params: Params, rows: HostArray, categorical: HostArray, codings: Codings
+    ) -> "Recipe":
         missing_type = MISSING_ZERO if params.zero_as_missing else MISSING_NAN
         max_bin = max_bins(params, len(categorical))
         return cls(
@@ -40,6 +44,7 @@ class Recipe:
             np.minimum(max_bin, len(rows) + NARROW_CODES + 1),  # more would change nothing
             min(params.min_data_in_bin, len(rows) + 1),
             missing_type if params.use_missing else MISSING_NONE,
+            codings,
         )
 
     def same_as(self, other: "Recipe") -> bool:
@@ -83,7 +88,8 @@ def find_bins(source: Source, recipe: Recipe, names: Sequence[str] | None) -> Bi
     owners = np.searchsorted(starts, zeros) - 1
     zero_bin[owners] = zeros - starts[owners]
     share = _active_rows(survey.summaries, levels, recipe) / len(recipe.rows)
-    return Bins(starts, values, recipe.categorical, missing_type, lowest, highest, zero_bin, share)
+    facts = recipe.categorical, missing_type, lowest, highest, zero_bin, share
+    return Bins(starts, values, *facts, recipe.codings)
 
 
 def _active_rows(summaries: HostArray, levels: HostArray, recipe: Recipe) -> HostArray:

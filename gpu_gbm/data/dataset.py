@@ -9,21 +9,22 @@ import numpy as np
 from gpu_gbm import devices, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.data.bins import Recipe, find_bins, max_bins
 from gpu_gbm.data.bundling import Storage
 from gpu_gbm.data.cache import Cached
 from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
 from gpu_gbm.data.fields import Fields
-from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, on_host, take_rows
+from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, on_host, take_rows
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
+from gpu_gbm.data.matching import recoded, training_codings
 from gpu_gbm.data.sample import sample_rows
 from gpu_gbm.data.sources import Source, source_of
 from gpu_gbm.data.storing import store, take_codes
 from gpu_gbm.data.table import Bins, Table
 from gpu_gbm.data.vectors import whole_numbers
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import Codings
 from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params, canonical
 
@@ -32,14 +33,15 @@ class Dataset(Fields):
     """Rows to train or validate on.
 
     `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows or of
-    arrays, or a pandas frame of numbers. An array or a matrix is not copied, and it is binned again
-    whenever training asks for other bins. Only an explicit `free_raw_data=True` lets go of it after
-    the first binning.
+    arrays, or a pandas, Polars, Arrow or cuDF frame. An array or a matrix is not copied, and it is
+    binned again whenever training asks for other bins. Only an explicit `free_raw_data=True` lets
+    go of it after the first binning.
     """
 
     data: Any
     device_index: int | None  # the GPU that holds the input, if any
     _matrix: Matrix | None
+    _codings: Codings
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Dataset(Fields):
 
         self._start(matrix.values.shape, params, free_raw_data)
         self.data, self._matrix, self.device_index = data, matrix, matrix.device_index
+        self._codings = matrix.codings or {}
         self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
         self.set_categorical_feature(categorical_feature).set_reference(reference)
         self.set_label(label).set_weight(weight).set_group(group)
@@ -79,6 +82,7 @@ class Dataset(Fields):
         self._columns = shape[1]
         self._matrix = None
         self._names: tuple[str, ...] | None = None
+        self._codings = {}
         self._cached: Cached | None = None
 
     def construct(self) -> Self:
@@ -101,6 +105,7 @@ class Dataset(Fields):
         part._start((len(rows), self._columns), self.params if params is None else params, None)
         part.reference, part.used_indices, part.device_index = self, rows, self.device_index
         part.set_feature_name(self._names).set_categorical_feature(self.categorical_feature)
+        part._codings = self._codings
         part._take_fields(self, rows)
         return part
 
@@ -111,14 +116,15 @@ class Dataset(Fields):
         if other._rows != self._rows:
             raise InputError(f"One Dataset has {self._rows} rows, and the other {other._rows}.")
         sides = [(side, side._parameters()) for side in (self, other)]
-        categorical = np.concatenate([side._categorical(params) for side, params in sides])
+        categorical = np.concatenate([side._declared(params) for side, params in sides])
         max_bin = np.concatenate([max_bins(params, side._columns) for side, params in sides])
-        data = side_by_side(*(side.raw_matrix("add_features_from") for side, _ in sides))
+        data, matrix = side_by_side(*(side.raw_matrix("add_features_from") for side, _ in sides))
         if self._names or other._names:
             lists = (side._names or default_names(side._columns) for side, _ in sides)
             self._names = tuple(joined_names(*lists))
 
-        self.data, self._matrix, self._columns = data, as_matrix(data), len(categorical)
+        self.data, self._matrix, self._columns = data, matrix, len(categorical)
+        self._codings = matrix.codings or {}
         self.device_index, self._cached, self.used_indices = self._matrix.device_index, None, None
         self.params = canonical(self.params)
         self.params.pop("categorical_feature", None)
@@ -165,8 +171,10 @@ class Dataset(Fields):
         """The data as it was given; of a subset, those rows of it."""
         if self.reference and self.used_indices is not None:
             whole = self.reference.get_data()
-            if hasattr(whole, "iloc"):
-                return whole.iloc[self.used_indices]
+            if is_frame(whole):
+                from gpu_gbm.data.frames import rows_of
+
+                return rows_of(whole, self.used_indices)
             if hasattr(whole, "tocsr"):
                 return whole.tocsr()[self.used_indices]
             return self.raw_matrix("get_data").values
@@ -220,10 +228,13 @@ class Dataset(Fields):
             self.reference = reference
         return self
 
-    def table(self, backend: Backend, params: Params) -> Table:
-        """What training needs, from the cache where it can be. Call it with `backend` active."""
+    def table(self, backend: Backend, params: Params, earlier: Codings | None = None) -> Table:
+        """What training needs, from the cache where it can be. Call it with `backend` active.
+
+        `earlier` has the codings of a model that the training continues.
+        """
         fields = self._load_fields(backend, params.num_class)
-        binned = self._bin(backend, params, Storage.of(params))
+        binned = self._bin(backend, params, Storage.of(params), earlier)
         return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
 
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
@@ -237,9 +248,9 @@ class Dataset(Fields):
         state = vars(self) | {"device_index": None}
         if self._matrix:
             values = on_host(self._matrix.values, self.device_index)
-            state["_matrix"] = Matrix(values, self._matrix.names, None)
-            if self.device_index is not None or not isinstance(values, SparseMatrix):
-                state["data"] = values
+            state["_matrix"] = matrix = replace(self._matrix, values=values, device_index=None)
+            if self.device_index is not None or isinstance(values, np.ndarray):
+                state["data"] = dense(matrix)
         if self._cached:
             state["_cached"] = self._cached.on_host()
         return state
@@ -264,22 +275,33 @@ class Dataset(Fields):
                 vector.load(backend)
             return self._bin(backend, params, None)
 
-    def _bin(self, backend: Backend, params: Params, storage: Storage | None) -> Cached:
+    def _bin(
+        self,
+        backend: Backend,
+        params: Params,
+        storage: Storage | None,
+        earlier: Codings | None = None,
+    ) -> Cached:
         """Without `storage`, only a Dataset that has its own bins is stored for training."""
         if self.reference:
             is_subset = self.used_indices is not None
-            bins = self.reference._bin(backend, params, storage if is_subset else None).bins
+            bins = self.reference._bin(
+                backend, params, storage if is_subset else None, earlier
+            ).bins
             return self._bin_like(backend, bins, self.reference._feature_names(), storage)
 
         size, seed = params.bin_construct_sample_cnt, params.data_random_seed
         weight = self._weight.load(backend) if self._weight else None
         weight = weight if self._weight and self._weight.has_zeros else None
         rows = sample_rows(backend, self._rows, size, seed, weight)
-        recipe, storage = Recipe.of(params, rows, self._categorical(params)), Storage.of(params)
+        codings, categorical = training_codings(
+            self._codings, earlier, self._declared(params), self.get_feature_name()
+        )
+        recipe, storage = Recipe.of(params, rows, categorical, codings), Storage.of(params)
         sources = np.arange(self._columns)
         if self._cached and self._cached.recipe and self._cached.recipe.same_as(recipe):
             return self._codes(backend, self._cached.bins, sources, storage)
-        source = self._source(backend)
+        source = self._source(backend, codings, sources)
         bins = find_bins(source, recipe, self._names)
         data = store(source, bins, sources, storage)
         return self._keep(Cached(data, bins, sources, storage, recipe))
@@ -303,7 +325,7 @@ class Dataset(Fields):
             data = take_codes(backend, whole.moved(backend.to_device).data, self.used_indices)
             return self._keep(Cached(data, bins, sources, whole.storage))
         recipe = self._cached.recipe if self._cached and self._cached.bins is bins else None
-        data = store(self._source(backend), bins, sources, storage)
+        data = store(self._source(backend, bins.codings, sources), bins, sources, storage)
         return self._keep(Cached(data, bins, sources, storage, recipe))
 
     def _has_values(self) -> bool:
@@ -317,7 +339,8 @@ class Dataset(Fields):
             self.data = self._matrix = None
         return cached
 
-    def _categorical(self, params: Params) -> HostArray:
+    def _declared(self, params: Params) -> HostArray:
+        """The columns that the user listed as categorical."""
         columns = self._columns, self._feature_names()
         by_params = categorical_mask(params.categorical_feature, *columns)
         if self.categorical_feature is None or _is_auto(self.categorical_feature):
@@ -329,11 +352,11 @@ class Dataset(Fields):
             )
         return own
 
-    def _source(self, backend: Backend) -> Source:
+    def _source(self, backend: Backend, codings: Codings, sources: HostArray) -> Source:
         """The raw values. Forgets the codes made from them, so that new ones have the memory."""
         matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
         self._cached = None
-        return source_of(backend, matrix)
+        return source_of(backend, recoded(matrix, codings, sources))
 
 
 def _is_auto(value: object) -> bool:

@@ -14,9 +14,12 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import real_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix, moved
+from gpu_gbm.data.by_column import Columns
 from gpu_gbm.data.sequence import blocks_of, is_in_blocks
 from gpu_gbm.data.sparse_input import read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import NUMBERS, Codings
+from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params
 
 _NUMERIC = "biuf"  # the kinds of NumPy type that hold real numbers
@@ -27,13 +30,31 @@ _DLPACK_ON_GPU = (2, 13)  # CUDA memory, and CUDA managed memory
 class Matrix:
     """A user's table of numbers."""
 
-    values: Array  # [row, column]: NumPy or CuPy, of any real type and strides, or a SparseMatrix
+    values: Array  # [row, column]: NumPy or CuPy of any real type, a SparseMatrix, or Columns
     names: list[str] | None
     device_index: int | None  # the GPU that holds it
+    codings: Codings | None = None  # of a frame; an array's numbers are used as they are
 
 
-def as_matrix(data: Any) -> Matrix:
-    """Accept NumPy, CuPy and DLPack arrays, sparse matrices, lists of rows and pandas frames."""
+def is_frame(data: Any) -> bool:
+    return hasattr(type(data), "columns")
+
+
+def is_series(data: Any) -> bool:
+    return hasattr(type(data), "to_numpy") and not is_frame(data)
+
+
+def unwrapped(data: Any) -> Any:
+    """A Series of numbers as an array. Anything else is returned as it is."""
+    if not is_series(data):
+        return data
+    from gpu_gbm.data.frames import series_values
+
+    return series_values(data)
+
+
+def as_matrix(data: Any, schema: Schema | None = None) -> Matrix:
+    """Accept arrays, sparse matrices, lists of rows and frames, of which `schema` picks columns."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in _NUMERIC:
         return Matrix(data, None, None)
     if isinstance(data, Matrix):
@@ -42,27 +63,37 @@ def as_matrix(data: Any) -> Matrix:
         raise InputError(f"Data files are not supported yet. Load {data} and pass the array.")
     if hasattr(data, "tocsr"):
         return _from_sparse(data)
+    if is_frame(data):
+        return _from_frame(data, schema)
     if is_in_blocks(data):
         return _stacked([as_matrix(block) for block in blocks_of(data)])
-    if not (isinstance(data, list | tuple) or hasattr(data, "__dlpack__") or _is_pandas(data)):
+    if not (isinstance(data, list | tuple) or hasattr(data, "__dlpack__") or is_series(data)):
         raise InputError(
             "The data must be a NumPy, CuPy or DLPack array, a sparse matrix, a list of rows or a "
-            f"pandas frame, not {type(data).__name__}."
+            f"data frame, not {type(data).__name__}."
         )
     values, device_index = as_numbers(data, "data")
     _check_shape(values.shape)
-    # As in scikit-learn, a frame whose columns are merely numbered has no names.
-    named = _is_pandas(data) and any(isinstance(name, str) for name in data.columns)
-    return Matrix(values, [str(name) for name in data.columns] if named else None, device_index)
+    return Matrix(values, None, device_index)
+
+
+def dense(matrix: Matrix) -> Array:
+    """The values, with a frame's columns copied into one array."""
+    if not isinstance(matrix.values, Columns):
+        return matrix.values
+    with array_module(matrix.device_index) as xp:
+        return matrix.values.stacked(xp)
 
 
 def as_numbers(data: Any, what: str) -> tuple[Array, int | None]:
     """`data` as a NumPy or CuPy array of a real type, and the GPU that holds it."""
     values: Array
     device_index = None
-    if _is_pandas(data):
-        values = _from_pandas(data, what)
-    elif isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+    if is_frame(data):
+        matrix = _plain(_from_frame(data, None), f"The {what}")
+        return dense(matrix), matrix.device_index
+    data = unwrapped(data)
+    if isinstance(data, np.ndarray) or is_series(data) or not hasattr(data, "__dlpack__"):
         values = _from_host(data, what)
     elif (place := data.__dlpack_device__())[0] in _DLPACK_ON_GPU:
         device_index = int(place[1])
@@ -91,6 +122,8 @@ def array_module(device_index: int | None) -> Iterator[Any]:
 
 def on_host(values: Array, device_index: int | None) -> Array:
     """What `as_numbers` or `as_matrix` returned, in NumPy arrays."""
+    if isinstance(values, Columns):
+        return values.moved(lambda column: on_host(column, device_index))
     if device_index is None:
         return moved(values, np.asarray)
     with (gpu := holder(device_index)).active():
@@ -118,6 +151,13 @@ def _check_type(dtype: np.dtype[Any], what: str) -> None:
         raise InputError(f"The {what} must hold real numbers, not {held}.")
 
 
+def _plain(matrix: Matrix, what: str) -> Matrix:
+    for column, coding in (matrix.codings or {}).items():
+        name = matrix.names[column] if matrix.names else column
+        raise InputError(f"{what} must hold numbers, but column {name!r} has {coding.kind}.")
+    return matrix
+
+
 def _from_sparse(data: Any) -> Matrix:
     _check_shape(data.shape)
     _check_type(data.dtype, "data")
@@ -132,6 +172,7 @@ def _stacked(blocks: list[Matrix]) -> Matrix:
         raise InputError("The data is empty: the Sequence has no rows.")
     first = blocks[0]
     for block in blocks:
+        _plain(block, "A list of frames")
         if isinstance(block.values, SparseMatrix):
             raise InputError("A list of sparse matrices is not supported. Stack them into one.")
         if block.values.shape[1] != first.values.shape[1] or block.names != first.names:
@@ -139,8 +180,8 @@ def _stacked(blocks: list[Matrix]) -> Matrix:
         if block.device_index != first.device_index:
             raise InputError("The blocks of rows must all be on the host, or all on one GPU.")
     with array_module(first.device_index) as xp:
-        values = xp.concatenate([block.values for block in blocks])
-    return Matrix(values, first.names, first.device_index)
+        values = xp.concatenate([dense(block) for block in blocks])
+    return Matrix(values, first.names, first.device_index, first.codings)
 
 
 def _from_host(data: Any, what: str) -> HostArray:
@@ -155,23 +196,35 @@ def _from_host(data: Any, what: str) -> HostArray:
     return values
 
 
-def _is_pandas(data: Any) -> bool:
+def _from_frame(data: Any, schema: Schema | None) -> Matrix:
+    from gpu_gbm.data import frames
+
+    if _is_one_array(data):
+        return Matrix(data.to_numpy(), _names(list(data.columns)), None, {})
+    series = frames.columns_of(data)
+    names = _names([column.name for column in series])
+    if schema and schema.named and names:  # other columns are not read, whatever they hold
+        series = [series[position] for position in schema.locate(names, len(names))]
+        names = list(schema.names)
+    columns = [frames.read(column) for column in series]
+    gpus = (as_numbers(column.values, "data")[1] for column in columns)
+    device_index = next((gpu for gpu in gpus if gpu is not None), None)
+    with array_module(device_index) as xp:
+        arrays = [
+            xp.asarray(values) if table is None else xp.asarray(table)[xp.asarray(values)]
+            for values, _, table in columns
+        ]
+    codings = {at: column.coding for at, column in enumerate(columns) if column.coding != NUMBERS}
+    return Matrix(Columns(arrays), names, device_index, codings)
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether it is a pandas frame of one type of number, which is likely to be just that."""
     pandas = sys.modules.get("pandas")  # nobody holds a frame without having imported pandas
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+    dtypes = list(set(frame.dtypes)) if pandas and isinstance(frame, pandas.DataFrame) else []
+    return len(dtypes) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in _NUMERIC
 
 
-def _from_pandas(data: Any, what: str) -> HostArray:
-    if data.ndim == 1:
-        plain = isinstance(data.dtype, np.dtype) or data.dtype.kind not in _NUMERIC
-        return _from_host(data if plain else data.to_numpy(np.float64, na_value=np.nan), what)
-
-    dtypes = set(data.dtypes)
-    if any(dtype.kind not in _NUMERIC for dtype in dtypes):
-        name, dtype = next(item for item in data.dtypes.items() if item[1].kind not in _NUMERIC)
-        raise InputError(
-            f"Column {name!r} of the {what} has type {dtype}, and only numeric columns are "
-            "supported yet. Encode it as integers, and list it in categorical_feature."
-        )
-    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return np.asarray(data.to_numpy(np.result_type(bool, *dtypes)))
-    return np.asarray(data.to_numpy(np.float64, na_value=np.nan))  # nullable columns
+def _names(columns: list[Any]) -> list[str] | None:
+    """As in scikit-learn, a frame whose columns are merely numbered has no names."""
+    return list(map(str, columns)) if any(isinstance(name, str) for name in columns) else None

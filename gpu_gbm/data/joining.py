@@ -1,17 +1,25 @@
 """Puts two tables side by side, for `Dataset.add_features_from`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.sparse import SparseMatrix
-from gpu_gbm.data.inputs import Matrix, array_module, on_host
+from gpu_gbm.data.inputs import Matrix, array_module, as_matrix, dense, on_host
 
 
-def side_by_side(left: Matrix, right: Matrix) -> Any:
-    """A new array, or a SciPy matrix if either is sparse."""
+def side_by_side(left: Matrix, right: Matrix) -> tuple[Any, Matrix]:
+    """A new array, or a SciPy matrix if either is sparse; and that as a Matrix."""
+    data = _joined(*(replace(side, values=dense(side)) for side in (left, right)))
+    codings = dict(left.codings or {})
+    codings |= {left.values.shape[1] + at: own for at, own in (right.codings or {}).items()}
+    return data, replace(as_matrix(data), codings=codings or None)
+
+
+def _joined(left: Matrix, right: Matrix) -> Any:
     if isinstance(left.values, SparseMatrix) or isinstance(right.values, SparseMatrix):
         from scipy import sparse
 

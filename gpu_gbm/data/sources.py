@@ -8,14 +8,18 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binned import Layout
 from gpu_gbm.backend.binning import LEVEL, Encoded, Survey, real_type
-from gpu_gbm.backend.packing import Lists
+from gpu_gbm.backend.packing import Lists, starts_of
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
+from gpu_gbm.data.by_column import Columns
 from gpu_gbm.data.encoding import codebook_for
-from gpu_gbm.data.inputs import Matrix
+from gpu_gbm.data.inputs import Matrix, dense, take_rows
 from gpu_gbm.data.layout import blank_codes
 from gpu_gbm.data.ragged import pick
 from gpu_gbm.data.table import Bins
+
+CHUNK_VALUES = 2**21  # of a frame, in one array at once
+CHUNK_ROWS = 2**13  # the fewest, so that the work for each column outweighs its Python
 
 
 @dataclass(frozen=True)
@@ -75,11 +79,54 @@ class Sparse:
         return Encoded(narrow, wide, sparse)
 
 
-Source: TypeAlias = Dense | Sparse
+@dataclass(frozen=True)
+class ByColumn:
+    """A frame's columns. Only the sample, and then a chunk of rows at a time, become an array."""
+
+    backend: Backend
+    matrix: Matrix
+    is_sparse: ClassVar[bool] = False
+
+    def __len__(self) -> int:
+        return len(self.matrix.values)
+
+    def take(self, rows: HostArray) -> "Source":
+        values = self.matrix.values
+        if len(rows) < len(self):
+            values = take_rows(values, self.matrix.device_index, rows)
+        return self._stacked(values)
+
+    def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
+        return self.take(rows).survey(np.arange(len(rows)), requests, min_data_in_bin)
+
+    def encode(self, bins: Bins, layout: Layout, sources: HostArray) -> Encoded:
+        xp, values, listed = self.backend.xp, self.matrix.values, []
+        narrow = xp.empty((len(self), layout.row_bytes), np.uint8)
+        wide = xp.empty((layout.wide_columns, len(self)), layout.wide_type)
+        height = max(CHUNK_ROWS, CHUNK_VALUES // values.shape[1])
+        for first in range(0, len(self), height):
+            rows = slice(first, first + height)
+            chunk = self._stacked(values[rows]).encode(bins, layout, sources)
+            narrow[rows], wide[:, rows], lists = chunk
+            listed += [lists] if lists else []
+        if not listed:
+            return Encoded(narrow, wide, None)
+        counts = xp.concatenate([lists.starts[1:] - lists.starts[:-1] for lists in listed])
+        items = xp.concatenate([lists.items for lists in listed])
+        return Encoded(narrow, wide, Lists(starts_of(xp, counts), items))
+
+    def _stacked(self, values: Columns) -> "Source":
+        matrix = replace(self.matrix, values=values)
+        return source_of(self.backend, replace(matrix, values=dense(matrix)))
+
+
+Source: TypeAlias = Dense | Sparse | ByColumn
 
 
 def source_of(backend: Backend, matrix: Matrix) -> Source:
     values: Any = matrix.values
+    if isinstance(values, Columns):
+        return ByColumn(backend, matrix)
     if not isinstance(values, SparseMatrix):
         return Dense(backend, values if matrix.device_index is None else backend.to_device(values))
     values = values.moved(backend.to_device)

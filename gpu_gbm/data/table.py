@@ -1,9 +1,10 @@
 """What training sees of a Dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.model.coding import Codings
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Bins:
     highest: HostArray
     zero_bin: HostArray  # int64: the bin of the value 0
     active_share: HostArray  # float64: about how much of the sample is outside that bin
+    codings: Codings = field(default_factory=dict)  # how a frame's values became these numbers
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 Nothing here recurses, because a tree may be deeper than Python's stack.
 """
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -61,7 +60,7 @@ def as_dict(model: Model, first_tree: int, importance_type: str, hook: Hook) -> 
         "feature_importances": hook({name: int(size) for name, size in importances if size >= 1}),
     }
     result: Node = hook(dump)
-    result["pandas_categorical"] = json.loads(model.pandas_categorical)
+    result["pandas_categorical"] = model.schema.pandas_categorical
     return result
 
 

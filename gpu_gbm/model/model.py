@@ -23,7 +23,6 @@ class Model:
     parameters: Mapping[str, str] = field(default_factory=dict)
     average_output: bool = False  # a random forest: the mean of the iterations, not their sum
     monotone_constraints: str = ""
-    pandas_categorical: str = "null"  # LightGBM's category labels, as JSON
     # What resuming needs to the bit, as JSON values. It holds only for exactly these trees.
     state: Mapping[str, Any] = field(default_factory=dict)
 

@@ -16,6 +16,7 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
+from gpu_gbm.model.coding import Coding, Codings, Kind, Label, as_label
 from gpu_gbm.model.forest import (
     BRANCH,
     CATEGORICAL,
@@ -83,18 +84,18 @@ def _model(text: str) -> Model:
         for feature, codes in dict(own.get("category_codes", {})).items()
     }
     _require("max_feature_idx" in header or bool(tables), "its table of category codes is missing")
-    labels = _last_line(trailer, fmt.LABELS_LINE) or "null"
+    labels = json.loads(_last_line(trailer, fmt.LABELS_LINE) or "null")
+    parameters = dict(_PARAMETER.findall(trailer))
     model = Model(
         forest=fmt.recode(_forest(trees, len(schema.names)), tables, _look_up),
-        schema=_with_labels(schema, json.loads(labels)),
+        schema=_with_codings(schema, own.get("columns"), labels or (), parameters),
         objective=header.get("objective"),
         classes=classes,
         base_scores=tuple(map(float, own.get("base_scores", ()))),
         best_iteration=int(own.get("best_iteration", 0)),
-        parameters=dict(_PARAMETER.findall(trailer)),
+        parameters=parameters,
         average_output="average_output" in header,
         monotone_constraints=header.get("monotone_constraints", ""),
-        pandas_categorical=labels,
         state=dict(own.get("state", {})),
     )
     _require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
@@ -120,18 +121,30 @@ def _schema(header: Fields, exact_names: Sequence[object] | None) -> Schema:
     return Schema(names, named, ranges)
 
 
-def _with_labels(schema: Schema, lists: Any) -> Schema:
-    """LightGBM lists a frame's category labels without their columns. They are kept only if they
-    pair off with the categorical features, and each list has a label for every code."""
-    features, ranges = schema.categorical_features, list(schema.ranges)
-    if not isinstance(lists, list) or len(lists) != len(features):
+def _with_codings(schema: Schema, columns: Any, lists: Any, parameters: Fields) -> Schema:
+    """From our own line's `columns`, or else from LightGBM's `lists` of labels."""
+    if columns:
+        codings: Codings = {
+            int(feature): Coding(Kind(own["kind"]), _labels(own["labels"]), bool(own["spelled"]))
+            for feature, own in dict(columns).items()
+        }
+        _require(set(codings) <= set(range(len(schema.names))), "it describes an unknown column")
+        return replace(schema, codings=codings)
+
+    schema, ranges = replace(schema, loose_labels=tuple(map(_labels, lists))), list(schema.ranges)
+    listed = set(parameters.get("categorical_feature", "").split(","))  # unused ones too
+    used = set(schema.categorical_features)
+    features = [at for at in range(len(ranges)) if at in used or str(at) in listed]
+    if len(features) != len(lists):
         return schema
-    labels = dict(zip(features, lists, strict=True))
-    fits = all(
-        isinstance(own, list) and max(map(int, ranges[feature].split(":"))) < len(own)
-        for feature, own in labels.items()
-    )
-    return replace(schema, labels=labels) if fits else schema
+    codings = schema.codings_with(features)
+    fits = all(max(map(int, ranges[at].split(":"))) < len(codings[at].labels) for at in used)
+    return replace(schema, codings=codings) if fits else schema
+
+
+def _labels(given: Any) -> tuple[Label, ...]:
+    _require(isinstance(given, list), "its category labels are damaged")
+    return tuple(as_label(tuple(label) if isinstance(label, list) else label) for label in given)
 
 
 def _look_up(table: HostArray, positions: HostArray) -> HostArray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import NUMBERS, Coding, Codings, Kind, Label
 from gpu_gbm.model.format import as_texts
 
 _UNSAFE = re.compile(r'[\s\x00-\x1f",:\[\]{}]|^$')
@@ -44,7 +45,10 @@ class Schema:
     names: tuple[str, ...]
     named: bool  # whether the user gave the names; if not, columns are taken by position
     ranges: Iterable[str]  # the file's `feature_infos`: each column's range or categories
-    labels: Mapping[int, Sequence[object]] = field(default_factory=dict)  # by feature, then code
+    codings: Codings = field(default_factory=dict)
+    # LightGBM's file lists a frame's category labels without their columns. For such a model,
+    # `codings` is only what the rest of the file suggests.
+    loose_labels: tuple[tuple[Label, ...], ...] = ()
 
     @cached_property
     def categorical_features(self) -> list[int]:
@@ -52,8 +56,31 @@ class Schema:
 
     def category_text(self, feature: int, code: int) -> str:
         """How people know a category: by its label, or else by its code."""
-        labels = self.labels.get(feature, ())
+        labels = self.codings.get(feature, NUMBERS).labels
         return str(labels[code] if 0 <= code < len(labels) else code)
+
+    @property
+    def pandas_categorical(self) -> list[list[Label]] | None:
+        """LightGBM's lists. It could not match spelled labels; without them it refuses a frame."""
+        lists = self.loose_labels or [
+            own.labels
+            for _, own in sorted(self.codings.items())
+            if own.has_labels and not own.spelled
+        ]
+        return list(map(list, lists)) or None
+
+    def codings_with(self, labelled: Sequence[int]) -> Codings:
+        """The codings, for an input in which the `labelled` features are text or categories."""
+        if self.loose_labels and len(labelled) == len(self.loose_labels):
+            pairs = zip(labelled, self.loose_labels, strict=True)
+            kinds = [Kind.ORDERED if text[0] == "[" else Kind.CATEGORY for text in self.ranges]
+            return {feature: Coding(kinds[feature], labels) for feature, labels in pairs}
+        if self.loose_labels and not self.codings:
+            raise InputError(
+                f"This LightGBM model was trained on {len(self.loose_labels)} category columns, "
+                f"but the data has {len(labelled)}. Pass a frame with those columns as categories."
+            )
+        return self.codings
 
     @cached_property
     def _in_order(self) -> HostArray:

@@ -15,7 +15,7 @@ from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
 from gpu_gbm.model.forest import CATEGORICAL, Forest, run_starts
 from gpu_gbm.model.model import Model
-from gpu_gbm.model.schema import plain_name
+from gpu_gbm.model.schema import Schema, plain_name
 
 
 def to_text(model: Model, importance_type: str = "split") -> str:
@@ -92,10 +92,20 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
         "base_scores": model.base_scores,
         "best_iteration": model.best_iteration,
         "category_codes": {feature: table.tolist() for feature, table in tables.items()},
+        **({"columns": columns} if (columns := _columns(model.schema)) else {}),
         **({"state": model.state} if model.state else {}),
     }
     yield from ("", fmt.OWN_LINE + json.dumps(own, separators=(",", ":")))
-    yield from ("", fmt.LABELS_LINE + model.pandas_categorical)
+    yield from ("", fmt.LABELS_LINE + json.dumps(model.schema.pandas_categorical))
+
+
+def _columns(schema: Schema) -> dict[int, dict[str, object]]:
+    """What each column held, unless it was numbers or the file's source does not say."""
+    return {
+        feature: {"kind": own.kind, "labels": own.labels, "spelled": own.spelled}
+        for feature, own in sorted(schema.codings.items())
+        if not schema.loose_labels
+    }
 
 
 def _lists(values: HostArray, starts: HostArray) -> list[str]:

@@ -25,7 +25,8 @@ def targets(y: Any) -> Array:
     """y as a NumPy or CuPy vector of any type."""
     if y is None:
         raise InputError("The estimator requires y to be passed, but the target y is None.")
-    if isinstance(y, np.ndarray) or not hasattr(y, "__dlpack__"):
+    y = inputs.unwrapped(y)
+    if isinstance(y, np.ndarray) or inputs.is_series(y) or not hasattr(y, "__dlpack__"):
         return column_or_1d(np.asarray(y), warn=True)
     values, _ = inputs.as_numbers(y, "label")
     if values.ndim == 0 or values.size != len(values):
