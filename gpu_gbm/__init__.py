@@ -26,6 +26,14 @@ from gpu_gbm.engine import cv, train
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
+from gpu_gbm.plotting import (
+    create_tree_digraph,
+    plot_importance,
+    plot_metric,
+    plot_shap_summary,
+    plot_split_value_histogram,
+    plot_tree,
+)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,10 +47,16 @@ __all__ = [
     "LightGBMError",
     "Sequence",
     "basic",
+    "create_tree_digraph",
     "cv",
     "early_stopping",
     "log_evaluation",
     "on_device",
+    "plot_importance",
+    "plot_metric",
+    "plot_shap_summary",
+    "plot_split_value_histogram",
+    "plot_tree",
     "record_evaluation",
     "register_logger",
     "reset_parameter",

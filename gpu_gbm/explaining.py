@@ -24,6 +24,7 @@ from gpu_gbm.model.touring import plan_tour
 # A batch's limits bound the memory beside the result, and the wait for Ctrl-C.
 BATCH_VALUES = 2**24
 BATCH_STEPS = 2**32  # rows times steps
+BUSY_ROWS = 2**14  # enough to fill any device, so the limit on steps stops here
 
 
 class TreeShap:
@@ -75,8 +76,8 @@ class TreeShap:
             read = np.unique(self._tour.outputs[1])
             positions = np.full(len(positions), -1)
             positions[read] = np.arange(len(read))
-        height = min(BATCH_VALUES // (model.classes * width), BATCH_STEPS // (1 + self.steps))
-        height = max(1, height)
+        height = max(BUSY_ROWS, BATCH_STEPS // (1 + self.steps))
+        height = max(1, min(height, BATCH_VALUES // (model.classes * width)))
 
         with array_module(input_gpu) as xp:
             table = xp.empty((rows, model.classes, width), np.float64)
