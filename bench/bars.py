@@ -9,6 +9,17 @@ TRAINING_SPEEDUP = dict.fromkeys(["higgs", "epsilon", "msltr", "covtype", "airli
 OBJECTIVE_COST = 1.5
 VALIDATION_COST = 1.25
 
+# Prediction: the task, our contender, the peer, and our least speed as a multiple of the peer's.
+PREDICTION_SPEEDUP = [
+    ("host batch", "gpu_gbm-cuda", "xgboost-leafwise", 3.0),
+    ("device batch", "gpu_gbm-cuda", "xgboost-leafwise", 1.0),
+    ("host batch", "gpu_gbm-cpu", "lightgbm-cpu", 2.0),
+    ("SHAP", "gpu_gbm-cuda", "lightgbm-cpu", 50.0),
+    ("SHAP", "gpu_gbm-cuda", "xgboost-leafwise", 1.0),
+    ("array row", "gpu_gbm-cpu", "lightgbm-cpu", 1.0),
+    ("labelled row", "gpu_gbm-cpu", "lightgbm-cpu", 10.0),
+]
+
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005
 

@@ -28,6 +28,15 @@ def used_bytes() -> int:
     return int(total - free)
 
 
+def upload(array: Any) -> Any:
+    return _cupy().asarray(array)
+
+
+def wait() -> None:
+    """Until the card has finished its queued work."""
+    _cupy().cuda.runtime.deviceSynchronize()
+
+
 def release() -> None:
     """Give back the memory that drawing a table took."""
     if cupy := _cupy():

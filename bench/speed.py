@@ -6,11 +6,9 @@ workload that it does not refuse.
 """
 
 import argparse
-import pickle
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from bench import gpu, trial, workloads
 from bench.contenders import CONTENDERS, OURS, PEERS
@@ -45,14 +43,8 @@ def _compare(name: str, options: argparse.Namespace) -> Report:
     work = workloads.make(name, options.scale)
     standard = options.scale == 1 and options.leaves in (None, work.leaves)
     work = replace(work, leaves=options.leaves or work.leaves)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "workload.pickle")
-        with path.open("wb") as file:
-            pickle.dump(work, file, protocol=5)
-        outcomes = {
-            contender: trial.run(contender, path, options.trees, options.timeout)
-            for contender in options.contenders
-        }
+    measure = partial(trial.time_training, trees=options.trees)
+    outcomes = trial.run_all(options.contenders, work, measure, options.timeout)
     return Report(name, work, outcomes, standard)
 
 

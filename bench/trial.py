@@ -3,17 +3,23 @@
 import multiprocessing
 import pickle
 import re
+import tempfile
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any, TypeVar
 
 from bench import gpu
-from bench.contenders import CONTENDERS, Steps
+from bench.contenders import CONTENDERS, Contender
 from bench.workloads import Array, Workload
 
 WARM_UP_ROWS = 24_000  # a whole number of queries
 WATCH_SECONDS = 0.02
+
+Outcome = TypeVar("Outcome")
+Measure = Callable[[Contender, Workload], Outcome]
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,9 @@ def describe(error: Exception) -> NoResult:
     return NoResult(f"failed: {type(error).__name__}: {message}")
 
 
-def _time(steps: Steps, work: Workload, trees: int) -> Result:
-    rows = work.train_rows
+def time_training(contender: Contender, work: Workload, trees: int) -> Result:
+    """After a two-tree warm-up on a slice of the workload."""
+    steps, rows = contender.steps(work), work.train_rows
     x, y, test_x = work.x[:rows], work.y[:rows], work.x[rows:]
     steps.predict(steps.train(steps.ingest(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS]), 2), test_x[:100])
 
@@ -61,22 +68,32 @@ def _peak_bytes() -> int:
     return int(peak[1]) * 1024 if peak else 0
 
 
-def _child(name: str, workload_file: Path, trees: int, parent: "Connection") -> None:
+def _child(name: str, workload_file: Path, measure: Measure[Any], parent: "Connection") -> None:
     with workload_file.open("rb") as file:
         work = pickle.load(file)
     try:
-        parent.send(_time(CONTENDERS[name].steps(work), work, trees))
+        parent.send(measure(CONTENDERS[name], work))
     except Exception as error:  # noqa: BLE001 (a failure is a result too)
         parent.send(describe(error))
 
 
-def run(name: str, workload_file: Path, trees: int, timeout: float) -> Result | NoResult:
-    """Time contender `name` on a pickled workload, after a two-tree warm-up on a slice of it."""
+def run_all(
+    names: Sequence[str], work: Workload, measure: Measure[Outcome], timeout: float
+) -> dict[str, Outcome | NoResult]:
+    """`measure`, which must pickle, of each contender in turn."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "workload.pickle")
+        with path.open("wb") as file:
+            pickle.dump(work, file, protocol=5)
+        return {name: _run(name, path, measure, timeout) for name in names}
+
+
+def _run(name: str, workload_file: Path, measure: Measure[Any], timeout: float) -> Any:
     gpu_bytes = gpu.used_bytes if CONTENDERS[name].on_gpu else lambda: 0
     idle = peak = gpu_bytes()
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(name, workload_file, trees, sender))
+    child = context.Process(target=_child, args=(name, workload_file, measure, sender))
     child.start()
     sender.close()
     deadline = time.monotonic() + timeout
@@ -86,7 +103,7 @@ def run(name: str, workload_file: Path, trees: int, timeout: float) -> Result | 
             if time.monotonic() > deadline:
                 return NoResult(f"no result in {timeout:g} s")
         peak = max(peak, gpu_bytes())
-        outcome: Result | NoResult = receiver.recv()
+        outcome = receiver.recv()
     except EOFError:
         child.join()
         return NoResult(f"failed: exit code {child.exitcode}")

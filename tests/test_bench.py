@@ -8,9 +8,9 @@ import pytest
 
 pytest.importorskip("sklearn")
 
-from bench import objectives, speed, workloads
+from bench import objectives, prediction, speed, workloads
 from bench.report import Report
-from bench.trial import Result
+from bench.trial import NoResult, Result
 from tests.losses import BUILT_IN
 
 
@@ -74,3 +74,28 @@ def test_quality_compares_a_table_with_strings(tmp_path, capsys):
     (tmp_path / "datasets.json").write_text(json.dumps({"datasets": {"toy": entry}}))
     assert quality.main([str(tmp_path)]) == 0
     assert re.search(r"toy +rmse .* met", capsys.readouterr().out)
+
+
+def test_one_command_times_prediction(capsys):
+    pytest.importorskip("lightgbm")
+    tiny = ["--rows", "2000", "--trees", "3", "--seconds", "0.01"]
+    assert prediction.main(["--contenders", "gpu_gbm-cpu", "lightgbm-cpu", *tiny]) == 0
+    printed, number = capsys.readouterr().out, r" +[\d,]+\.\d+"
+    assert re.search(rf"gpu_gbm-cpu{number} +-{number * 2}({number}| +refused)\n", printed)
+    assert re.search(rf"lightgbm-cpu{number} +-{number * 3}\n", printed)
+    assert "gpu_gbm-cpu at 2x lightgbm-cpu: not judged at this size" in printed
+
+
+def test_prediction_bars_need_both_results():
+    outcomes = {
+        "gpu_gbm-cuda": {"SHAP": 1.0, "host batch": 1.0, "device batch": NoResult("failed: why")},
+        "lightgbm-cpu": {"SHAP": 49.0},
+        "xgboost-leafwise": {"SHAP": 1.0, "device batch": 1.0},
+        "xgboost-cpu": NoResult("no result in 5 s"),
+    }
+    text = "\n".join(prediction.report(outcomes, standard=True))
+    assert "at 50x lightgbm-cpu: MISSED (49.00x)" in text
+    assert "SHAP, gpu_gbm-cuda at 1x xgboost-leafwise: met" in text
+    assert "at 3x xgboost-leafwise: not judged, because xgboost-leafwise has no result" in text
+    assert "gpu_gbm-cuda, device batch: failed: why" in text
+    assert "xgboost-cpu, every task: no result in 5 s" in text
