@@ -24,6 +24,9 @@ __device__ inline double power_of_two(int exponent) {
 
 __device__ inline double infinity() { return power_of_two(1024); }
 
+// Stops the compiler from keeping in registers what it can read again from shared memory.
+__device__ inline void forget_loads() { asm volatile("" ::: "memory"); }
+
 // CUDA has only the unsigned form, which wraps to the same bits.
 __device__ inline void atomic_add(i64* total, i64 value) { atomicAdd((u64*)total, (u64)value); }
 

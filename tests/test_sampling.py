@@ -7,7 +7,7 @@ import gpu_gbm as lgb
 from gpu_gbm.backend.growth import RowSample
 from gpu_gbm.boosting.row_sampling import row_sampler
 from gpu_gbm.boosting.targets import Targets
-from gpu_gbm.cuda_kernels.growth import grower
+from gpu_gbm.cuda_kernels.growth import memory
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
 from tests.tables import Problem, fields, random_problem, smooth
@@ -158,7 +158,7 @@ def test_each_node_draws_its_share_of_the_features():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_compacting_the_sampled_columns_changes_nothing(cuda, monkeypatch, seed):
-    monkeypatch.setattr(grower, "MIN_COMPACTED_CODES", 0)
+    monkeypatch.setattr(memory, "MIN_COMPACTED_CODES", 0)
     problem = random_problem(500 + seed)
     extra = np.random.default_rng(seed).integers(0, 40, (len(problem.y), 70))
     problem.x = np.column_stack([problem.x, extra])

@@ -133,7 +133,7 @@ def gain_of(judge: Judge, left: Sums, l2: float, base: float) -> float:
 
 @helper
 def bar_for(judge: Judge, best: Any) -> float:
-    """A score, in the gradients' units squared, that a numerical split must reach to beat `best`."""
+    """The score, in gradient units squared, that a numerical split must reach to beat `best`."""
     base, needed = judge.search.bases[0], best.gain / judge.gain_factor if best.gain > 0 else 0.0
     return (base + needed - ROUNDING_MARGIN * (abs(base) + needed)) / judge.search.gradient_unit**2
 

@@ -124,6 +124,24 @@ def add_scattered(
 
 
 @helper
+def _units(floats: tuple[HostArray, HostArray], state: Any, row: int) -> tuple[int, int]:
+    gradients, hessians = floats
+    hessian = to_units(hessians[row], 1 / state.hessian_unit) if len(hessians) else 1
+    return to_units(gradients[row], 1 / state.gradient_unit), hessian
+
+
+@helper
+def add_totals(
+    rows: HostArray, floats: tuple[HostArray, HostArray], state: Any, sums: HostArray
+) -> None:
+    total_g = total_h = 0
+    for index in range(len(rows)):
+        g, h = _units(floats, state, rows[index])
+        total_g, total_h = total_g + g, total_h + h
+    _add_to_cell(sums, total_g, total_h, len(rows), True)
+
+
+@helper
 def add_outliers(
     source: Source,
     tile: Any,
@@ -134,11 +152,9 @@ def add_outliers(
     slot: HostArray,
 ) -> None:
     """Add the few values that were too large for their pairs. Their rows are already counted."""
-    gradients, hessians = floats
     for index in range(len(rows)):
         row = rows[index]
-        g = to_units(gradients[row], 1 / state.gradient_unit)
-        h = to_units(hessians[row], 1 / state.hessian_unit) if len(hessians) else 0
+        g, h = _units(floats, state, row)
         g, h = g * is_outlier(g), h * is_outlier(h)
         if g or h:
             for at in _entries(source, tile, row):

@@ -69,6 +69,7 @@ def add_job(limits: Limits, job: Any, id_: int, node: Any, free_slots: HostArray
     if job.mode == BUILD:
         state.free_slots -= 1
         node.slot = free_slots[state.free_slots]
+    job.slot = node.slot
 
 
 @helper
@@ -84,6 +85,6 @@ def cut_jobs(limits: Limits, nodes: HostArray, jobs: HostArray) -> int:
         job = jobs[index]
         job.chunks = -(-nodes[job.node].sums.n // chunk_rows) if job.mode == BUILD else 0
         job.first_chunk, state.job_chunks = state.job_chunks, state.job_chunks + job.chunks
-        has_writers = job.chunks > 1 or state.has_outliers != 0 or sizes.has_overflow != 0
+        has_writers = job.chunks > 1 or state.has_outliers != 0 or sizes.always_adds != 0
         job.accumulates = job.mode == BUILD and has_writers
     return total

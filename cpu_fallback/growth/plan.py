@@ -109,7 +109,7 @@ def _expand(trees: Trees, tree: int, limits: Limits, task: Any, free_slots: Host
         node.slot = parent.slot if jobs[side].mode == SUBTRACT else -1
         add_job(limits, jobs[side], id_, node, free_slots)
     for side in range(2):
-        jobs[side].sibling_slot = nodes[parent.child + 1 - side].slot
+        jobs[side].sibling_slot = jobs[1 - side].slot
 
 
 @helper
@@ -117,7 +117,7 @@ def _start_tree(
     limits: Limits, root: Any, groups: HostArray, free_slots: HostArray, size: int
 ) -> None:
     """Make the root, whose sums `quantize` has left in place."""
-    rules, state, sums = limits.rules, limits.state, (root.sums.g, root.sums.h, size)
+    rules, state, sums = limits.rules, limits.state, read_sums(root.sums)
     state.nodes, state.leaves, state.free_slots = 1, 1, len(free_slots)
     for slot in range(len(free_slots)):
         free_slots[slot] = slot

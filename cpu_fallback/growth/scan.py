@@ -22,6 +22,7 @@ class Scanning(NamedTuple):
     tile_features: HostArray
     candidates: HostArray
     candidate_sets: HostArray
+    feature_gains: HostArray  # empty unless workers vote
 
 
 @helper
@@ -43,20 +44,25 @@ def scan_tile(
 ) -> None:
     """Search the `listed` features. `where` is the tree, the job and the tile."""
     tree, index, _ = where
-    rules, job = trees.rules[0], trees.jobs[tree, index]
+    rules, sizes, job = trees.rules[0], trees.sizes[0], trees.jobs[tree, index]
+    gains = scanning.feature_gains[tree, index]
     node = trees.nodes[tree, job.node]
     search = search_of(rules, trees.states[tree], node)
-    cells = direct_cells if job.mode == DIRECT else trees.pool[tree, node.slot]
+    cells = direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
     best, members = scanning.candidates[where], scanning.candidate_sets[where]
     best.gain = 0
     for at in range(len(listed)):
         id_ = listed[at].feature + 0
         feature = trees.features[id_]
+        if not sizes.first_scanned <= feature.first_cell < sizes.end_scanned:
+            continue
         first = listed[at].first_place if job.mode == DIRECT else feature.first_cell
         if job.mode == SUBTRACT:
             stored = feature.bins - (feature.elided_bin >= 0)
             _subtract(cells, trees.pool[tree, job.sibling_slot], first, stored)
         if not is_drawn(trees, tree, job.node, node.feature_cut, id_):
+            continue
+        if len(gains) and gains[id_] < 0:
             continue
         bins = bins_of(cells[first:], feature, search.total)
         if search.total[2] - bins.elided[2] < rules.min_rows:
@@ -71,3 +77,5 @@ def scan_tile(
             search_categorical(judge, feature, bins, best, members, ends)
         else:
             search_numerical(judge, feature, bins, best)
+        if rules.is_polling:
+            gains[id_], best.gain = best.gain, 0

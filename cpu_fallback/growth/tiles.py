@@ -1,13 +1,13 @@
 """The two steps of a round that work on tiles: building histograms, and scanning them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import DIRECT
 from gpu_gbm.backend.schedule import NARROW
 
-from ..jit import kernel
-from .histogram import Source, add_narrow, add_outliers, add_scattered, flush
+from ..jit import helper, kernel
+from .histogram import Source, add_narrow, add_outliers, add_scattered, add_totals, flush
 from .scan import Scanning, scan_tile
 from .tree import Rows, Trees, claim, owner_of, rows_of
 
@@ -23,6 +23,7 @@ class Tiles(NamedTuple):
     pairs: HostArray
     gradients: HostArray
     hessians: HostArray  # without rows, if they are constant
+    local_sums: HostArray  # int64 [tree, 3 * job]; empty unless workers vote
 
 
 class Scratch(NamedTuple):
@@ -41,9 +42,15 @@ def clear_slots(trees: Trees, counts: HostArray, pieces: int) -> None:
             return
         job, first = trees.jobs[tree, item // pieces], item % pieces * CLEARED_PER_ITEM
         if job.accumulates:
-            cells = trees.pool[tree, trees.nodes[tree, job.node].slot]
+            cells = trees.pool[tree, job.slot]
             for cell in range(first, min(first + CLEARED_PER_ITEM, len(cells))):
                 cells[cell, 0] = cells[cell, 1] = cells[cell, 2] = 0
+
+
+@helper
+def _is_built_here(sizes: Any, columns: HostArray) -> bool:
+    end = columns[-1].first_cell + columns[-1].cells
+    return bool(columns[0].first_cell < sizes.end_built and end > sizes.first_built)
 
 
 @kernel
@@ -72,20 +79,22 @@ def work_on_tiles(
         )
         index = owner_of(part, jobs, state.jobs) if builds else part
         job, tile = jobs[index], work.tiles[tree, number]
-        if builds or job.mode == DIRECT:
+        columns = work.columns[tree, tile.first_column : tile.first_column + tile.columns]
+        if (builds and _is_built_here(trees.sizes[0], columns)) or job.mode == DIRECT:
             node = trees.nodes[tree, job.node]
             own, part = rows_of(rows, tree, job.node, node), part - job.first_chunk
             if builds:
                 own = own[len(own) * part // job.chunks : len(own) * (part + 1) // job.chunks]
-            columns = work.columns[tree, tile.first_column : tile.first_column + tile.columns]
             pairs, shared = work.pairs[tree], job.chunks > 1
-            cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, node.slot]
+            cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
             if tile.kind == NARROW:
                 add_narrow(scratch.packed, source, columns, own, pairs)
             else:
                 add_scattered(scratch.packed, source, tile, columns, own, pairs, cells, shared)
+            floats = work.gradients[tree], work.hessians[tree]
+            if number == 0 and work.local_sums.shape[1]:
+                add_totals(own, floats, state, work.local_sums[tree, 3 * index :])
             if state.has_outliers:
-                floats = work.gradients[tree], work.hessians[tree]
                 add_outliers(source, tile, columns, own, floats, state, cells)
             for lane in range(len(columns)):
                 place = lane * tile.stride

@@ -63,13 +63,27 @@ __device__ inline void add_scattered(u32* planes, Tree tree, const Tile& tile, C
   }
 }
 
+__device__ inline Sums units_of(Tree tree, int row) {
+  const i64 g = to_units(tree.floats(0)[row], 1 / tree.state().gradient_unit);
+  if (CONSTANT_HESSIAN) return {g, 1, 1};
+  return {g, to_units(tree.floats(1)[row], 1 / tree.state().hessian_unit), 1};
+}
+
+// For voting: the sums of this worker's rows.
+__device__ inline void add_totals(Tree tree, Chunk chunk, Sums& total) {
+  Sums own = {};
+  for (int at = chunk.begin + threadIdx.x; at < chunk.end; at += blockDim.x)
+    own = own + units_of(tree, chunk.rows[at]);
+  own = warp_sum(own);
+  if (lane_id() == 0)
+    atomic_add(&total.g, own.g), atomic_add(&total.h, own.h), atomicAdd(&total.n, own.n);
+}
+
 // Adds the few values that were too large for their pairs. Their rows are already counted.
 __device__ inline void add_outliers(Tree tree, const Tile& tile, Chunk chunk, Slot slot) {
-  const double per_g = 1 / tree.state().gradient_unit, per_h = 1 / tree.state().hessian_unit;
   for (int at = chunk.begin + threadIdx.x; at < chunk.end; at += blockDim.x) {
     const int row = chunk.rows[at];
-    const i64 g = to_units(tree.floats(0)[row], per_g);
-    const i64 h = CONSTANT_HESSIAN ? 0 : to_units(tree.floats(1)[row], per_h);
+    const auto [g, h, n] = units_of(tree, row);
     if (!is_outlier(g) && !is_outlier(h)) continue;
     const Sums sums = {is_outlier(g) ? g : 0, is_outlier(h) ? h : 0, 0};
     for_codes(tree, tile, row, 0, 1, [&](int column, int code) {
@@ -103,7 +117,7 @@ __device__ inline SharedCells build_tile(u32* planes, Tree tree, const Tile& til
     __syncthreads();
     spread_banks<THREADS>(planes);
   } else {
-    add_scattered(planes, tree, tile, chunk, tree.slot_of(job));
+    add_scattered(planes, tree, tile, chunk, tree.slot(job.slot));
   }
   __syncthreads();
   return {planes, is_narrow, is_narrow && tile.columns <= LANES - STRIP};
@@ -117,16 +131,27 @@ __device__ inline Chunk chunk_of(Tree tree, int id, i64 part, int parts) {
           int(first + node.rows * (part + 1) / parts)};
 }
 
+__device__ inline bool is_built_here(Tree tree, const Tile& tile) {
+  const TileColumn &first = tree.columns_of(tile)[0],
+                   &last = tree.columns_of(tile)[tile.columns - 1];
+  const Sizes& sizes = tree.growth.sizes;
+  return first.first_cell < sizes.end_built && last.first_cell + last.cells > sizes.first_built;
+}
+
 extern "C" __global__ void __launch_bounds__(BUILD_THREADS, 1) build_histograms(Growth growth) {
   extern __shared__ __align__(16) u32 planes[];
   const auto count = [](Tree tree) { return tree.state().job_chunks * tree.tile_counts().built; };
   claim_items(growth, &growth.queues->build, count, [&](Tree tree, int item) {
     const int tiles = tree.tile_counts().built;
-    const Job& job = tree.jobs()[owner_of(item / tiles, tree.jobs(), tree.state().jobs)];
+    const int index = owner_of(item / tiles, tree.jobs(), tree.state().jobs);
+    const Job& job = tree.jobs()[index];
     const Tile& tile = tree.tile(item % tiles);
+    if (!is_built_here(tree, tile)) return;
     const Chunk chunk = chunk_of(tree, job.node, item / tiles - job.first_chunk, job.chunks);
-    if (tree.state().has_outliers) add_outliers(tree, tile, chunk, tree.slot_of(job));
+    if (growth.local_sums && item % tiles == 0)
+      add_totals(tree, chunk, tree.own(growth.local_sums, 2 * growth.sizes.max_tasks)[index]);
+    if (tree.state().has_outliers) add_outliers(tree, tile, chunk, tree.slot(job.slot));
     const SharedCells cells = build_tile<BUILD_THREADS>(planes, tree, tile, chunk, job);
-    flush(cells, tree, tile, tree.slot_of(job), job.accumulates);
+    flush(cells, tree, tile, tree.slot(job.slot), job.accumulates);
   });
 }

@@ -35,11 +35,11 @@ __device__ inline bool keeps_slot(Tree tree, const Node& node) {
          (i64)node.sums.n * tree.growth.sizes.kept_slots >= tree.nodes()[0].sums.n;
 }
 
-// Cuts the jobs' rows into chunks that fill whole waves of blocks. A thread owns a job, if
-// `node` is not null; the whole block calls it.
-__device__ inline void write_jobs(Tree tree, const Node* node, Job job) {
+// Cuts the jobs' rows into chunks that fill whole waves of blocks. The first `count` threads each
+// own a job of `node_rows` rows; the whole block calls it.
+__device__ inline void write_jobs(Tree tree, int count, Job job, int node_rows) {
   const Sizes& sizes = tree.growth.sizes;
-  const int rows = node && job.mode == BUILD ? node->sums.n : 0;
+  const int rows = (int)threadIdx.x < count && job.mode == BUILD ? node_rows : 0;
   const i64 total = block_prefix(rows).total;
   const i64 waves = total / ((i64)sizes.max_chunk * sizes.wave) + 1;
   const i64 chunk_rows = max(total / (waves * sizes.wave) + 1, (i64)sizes.min_chunk);
@@ -47,7 +47,7 @@ __device__ inline void write_jobs(Tree tree, const Node* node, Job job) {
   const Prefix<int> chunks = block_prefix(job.chunks);
   job.first_chunk = chunks.before;
   job.accumulates =
-      job.mode == BUILD && (job.chunks > 1 || tree.state().has_outliers || sizes.has_overflow);
-  if (node) tree.jobs()[threadIdx.x] = job;
+      job.mode == BUILD && (job.chunks > 1 || tree.state().has_outliers || sizes.always_adds);
+  if ((int)threadIdx.x < count) tree.jobs()[threadIdx.x] = job;
   if (threadIdx.x == 0) tree.state().job_chunks = chunks.total;
 }

@@ -36,27 +36,26 @@ __device__ inline double output_of_child(Tree tree, const Node& parent, int side
                       {parent.output, parent.low, parent.high});
 }
 
-__device__ inline Node new_node(Sums sums, double output, double low, double high) {
-  Node node = {sums, {}, output, low, high};
+__device__ inline void start_node(Node& node, Sums sums, double output, double low, double high) {
+  node.sums = sums, node.output = output, node.low = low, node.high = high;
+  node.split.gain = node.child = node.depth = node.rows = 0;
   node.parent = node.branch = node.leaf = node.slot = -1;
-  return node;
 }
 
 // Writes child `id`, all but its slot.
-__device__ inline void make_child(Tree tree, int parent_id, int side, int id) {
+__device__ inline void make_child(Tree tree, int parent_id, int side, int id, double output,
+                                  double sibling) {
   const Growth& growth = tree.growth;
   const Node& parent = tree.nodes()[parent_id];
-  Node node = new_node(child_sums(parent, side), output_of_child(tree, parent, side), parent.low,
-                       parent.high);
+  Node& node = tree.nodes()[id];
+  start_node(node, child_sums(parent, side), output, parent.low, parent.high);
   node.key = child_key(parent.key, side), node.parent = parent_id, node.depth = parent.depth + 1;
   node.anchor = first_row(parent_id, parent) + side * parent.rows;
   if (const int monotone = IS_SHAPED ? growth.feature_rules[parent.split.feature].monotone : 0) {
-    const double sibling = output_of_child(tree, parent, 1 - side);
     const double bound = growth.rules.is_intermediate ? sibling : (node.output + sibling) / 2;
     if ((monotone > 0) == side) node.low = bound;
     else node.high = bound;
   }
-  tree.nodes()[id] = node;
   const int words = growth.sizes.group_words;
   for (int word = 0; word < words; ++word)
     tree.node_groups(id)[word] =
@@ -74,18 +73,20 @@ __device__ inline void expand(Tree tree, const int* picked, int picks) {
   const bool fits = __shfl_sync(ALL_LANES, taken, lane_id() | 1) <= free_slots && task < picks;
   const int used = __syncthreads_count(fits && job.mode == BUILD), jobs = __syncthreads_count(fits);
 
-  int slot = job.mode == SUBTRACT ? parent.slot : -1;
-  if (fits && job.mode == BUILD) slot = tree.free_slots()[free_slots - taken];
-  job.sibling_slot = __shfl_xor_sync(ALL_LANES, slot, 1);
+  job.slot = job.mode == SUBTRACT ? parent.slot : -1;
+  if (fits && job.mode == BUILD) job.slot = tree.free_slots()[free_slots - taken];
+  job.sibling_slot = __shfl_xor_sync(ALL_LANES, job.slot, 1);
   const Prefix<int> chunks =
       block_prefix(fits && !side ? (int)divide_up<i64>(parent.rows, ROUTE_CHUNK) : 0);
+  const double output = fits ? output_of_child(tree, parent, side) : 0;
+  const double sibling = __shfl_xor_sync(ALL_LANES, output, 1);
   if (fits) {
-    make_child(tree, parent_id, side, id);
-    tree.nodes()[id].slot = slot;
+    make_child(tree, parent_id, side, id, output, sibling);
+    tree.nodes()[id].slot = job.slot;
     job.search = can_split(tree, child_sums(parent, side), parent.depth + 1);
     if (!side) parent.child = id, tree.tasks()[task] = {parent_id, chunks.before};
   }
-  write_jobs(tree, fits ? tree.nodes() + id : nullptr, job);
+  write_jobs(tree, jobs, job, child_sums(parent, side).n);
   if (threadIdx.x) return;
   state.nodes += jobs, state.free_slots -= used;
   state.jobs = jobs, state.tasks = jobs / 2, state.task_chunks = chunks.total;
@@ -102,20 +103,20 @@ __device__ inline void search_alone(Tree tree, int id) {
                                   : mode_alone(tree, node.sums, node.depth);
     job.search = job.mode != SKIP;
     if (job.mode == BUILD) node.slot = tree.free_slots()[--state.free_slots];
+    job.slot = node.slot;
     state.jobs = 1, state.tasks = state.task_chunks = 0;
   }
-  write_jobs(tree, threadIdx.x ? nullptr : &node, job);
+  write_jobs(tree, 1, job, node.sums.n);
 }
 
 // Brings a leaf's monotone bounds up to date, and tells whether its split no longer keeps to them.
 // Bounds only lower gains, so that need not be known until the leaf is the best.
 __device__ inline bool is_outdated(Tree tree, int id) {
   const Node& node = tree.nodes()[id];
-  const double output = threadIdx.x == 0 ? output_of_child(tree, node, 0) : 0;
-  const double other = threadIdx.x == 0 ? output_of_child(tree, node, 1) : 0;
+  const double output = output_of_child(tree, node, threadIdx.x % 2);
   tighten(tree, id);
-  return __syncthreads_or(threadIdx.x == 0 &&
-                          (fmin(output, other) < node.low || fmax(output, other) > node.high));
+  __syncthreads();
+  return __syncthreads_or(output < node.low || output > node.high);
 }
 
 // Makes the root, whose sums `quantize` has left in place.
@@ -127,10 +128,10 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth)
   for (int i = threadIdx.x; i < growth.sizes.group_words; i += blockDim.x)
     tree.node_groups(0)[i] = ~0ULL;
   if (threadIdx.x == 0) {
-    const Sums sums = make_sums(root.sums.g, root.sums.h, tree.sample_size());
+    const Sums sums = make_sums(root.sums.g, root.sums.h, root.sums.n);
     const Side side = side_of(growth.rules, state, sums, growth.rules.l2);
-    root = new_node(sums, plain_output(growth.rules, side), -infinity(), infinity());
-    root.leaf = 0, root.rows = root.anchor = sums.n;
+    start_node(root, sums, plain_output(growth.rules, side), -infinity(), infinity());
+    root.leaf = 0, root.rows = root.anchor = tree.sample_size();
     root.key = growth.keys ? growth.keys[tree.index] : 0;
     state.nodes = state.leaves = 1, state.free_slots = growth.sizes.slots;
     if (tree.index == 0) *growth.queues = {};
@@ -158,4 +159,12 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
   if (threadIdx.x) return;
   state.done = true, growth.last_cutoffs[tree.index] = state.cutoff;
   state.tasks = state.task_chunks = state.jobs = state.job_chunks = 0;
+}
+
+// Once `route` has told how many of each node's rows this worker has, cuts the jobs by that.
+extern "C" __global__ void __launch_bounds__(BUCKETS) recut_jobs(Growth growth) {
+  const Tree tree{growth, (int)blockIdx.x};
+  const int count = tree.state().jobs;
+  const Job job = (int)threadIdx.x < count ? tree.jobs()[threadIdx.x] : Job{};
+  write_jobs(tree, count, job, tree.nodes()[job.node].rows);
 }

@@ -99,4 +99,5 @@ extern "C" __global__ void __launch_bounds__(ROW_THREADS) quantize(Growth growth
   if (threadIdx.x) return;
   Sums& root = tree.nodes()[0].sums;
   atomic_add(&root.g, total_g), atomic_add(&root.h, total_h);
+  if ((int)blockIdx.x == tree.index) root.n = tree.sample_size();
 }

@@ -29,7 +29,7 @@ __device__ inline void clear_slots(const Growth& growth) {
   share_items(growth, count, [&](Tree tree, int item) {
     const Job& job = tree.jobs()[item / pieces];
     if (!job.accumulates) return;
-    i64* words = tree.slot(tree.nodes()[job.node].slot).g;
+    i64* words = tree.slot(job.slot).g;
     const i64 begin = (i64)(item % pieces) * CLEARED_PER_ITEM;
     const i64 end = min(begin + CLEARED_PER_ITEM, growth.slot_words);
     for (i64 word = begin + threadIdx.x; word < end; word += blockDim.x) words[word] = 0;

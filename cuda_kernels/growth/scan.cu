@@ -25,13 +25,18 @@ struct PoolCells {
 };
 
 template <int TEAM, class Cells>
-__device__ inline void search_feature(Tree tree, int id, const Search& search, Cells cells,
+__device__ inline void search_feature(Tree tree, int job, const Search& search, Cells cells,
                                       TileFeature listed, Candidate& best) {
   const Growth& growth = tree.growth;
+  const int id = tree.jobs()[job].node;
   const Node& node = tree.nodes()[id];
   const Feature& feature = growth.data.features[listed.feature];
+  if (feature.first_cell < growth.sizes.first_scanned ||
+      feature.first_cell >= growth.sizes.end_scanned)
+    return;
   cells.template prepare<TEAM>(feature);
   if (!is_drawn(tree, id, node.feature_cut, listed.feature)) return;
+  if (growth.feature_gains && *tree.feature_gain(job, listed.feature) < 0) return;
   const auto bins = bins_of<TEAM>(cells, cells.first(feature, listed), feature, search.total);
   if (search.total.n - bins.elided.n < growth.rules.min_rows) return;
 
@@ -41,6 +46,10 @@ __device__ inline void search_feature(Tree tree, int id, const Search& search, C
   if (HAS_CATEGORICAL && TEAM == WARP && feature.categorical)
     search_categorical(judge, feature, bins, best);
   else search_numerical<TEAM>(judge, feature, bins, best);
+  if (!growth.rules.is_polling) return;
+  // Positive floats are ordered as their bits are.
+  atomicMax((i64*)tree.feature_gain(job, listed.feature), __double_as_longlong(best.gain));
+  best = {};
 }
 
 // One warp turns the tile's best candidate into a split.
@@ -77,11 +86,11 @@ __device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells
   const TileFeature* listed = tree.features_of(tile);
   Candidate best = {};
   for (int i = threadIdx.x; i < tile.small_features; i += blockDim.x)
-    search_feature<1>(tree, id, scratch.search, cells, listed[i], best);
+    search_feature<1>(tree, job, scratch.search, cells, listed[i], best);
   // Counting down gives the large features to the warps that had no small ones.
   for (int i = tile.small_features + warps_in_block() - 1 - warp_id(); i < tile.features;
        i += warps_in_block())
-    search_feature<WARP>(tree, id, scratch.search, cells, listed[i], best);
+    search_feature<WARP>(tree, job, scratch.search, cells, listed[i], best);
   if (__any_sync(ALL_LANES, best.gain > 0)) best = warp_best(best);
   if (lane_id() == 0) scratch.warp_bests[warp_id()] = best;
   __syncthreads();
@@ -109,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 1) scan(Growth growth
       scan_tile(tree, item / tiles, tile, cells, scratch);
     } else if (job.search) {
       i64* sibling = job.mode == SUBTRACT ? tree.slot(job.sibling_slot).g : nullptr;
-      scan_tile(tree, item / tiles, tile, PoolCells{tree.slot_of(job), sibling}, scratch);
+      scan_tile(tree, item / tiles, tile, PoolCells{tree.slot(job.slot), sibling}, scratch);
     }
   });
 }

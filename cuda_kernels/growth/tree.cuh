@@ -63,6 +63,10 @@ struct Tree {
     return growth.node_groups +
            ((i64)index * growth.sizes.max_nodes + node) * growth.sizes.group_words;
   }
+  __device__ double* feature_gain(int job, int feature) const {
+    const i64 jobs = 2 * growth.sizes.max_tasks;
+    return growth.feature_gains + (index * jobs + job) * growth.data.feature_count + feature;
+  }
   __device__ i64 candidate(int job, int tile) const {
     return ((i64)index * 2 * growth.sizes.max_tasks + job) * growth.sizes.tiles + tile;
   }
@@ -70,7 +74,6 @@ struct Tree {
     return {growth.pool + ((i64)index * growth.sizes.slots + slot) * growth.slot_words,
             growth.sizes.cells};
   }
-  __device__ Slot slot_of(const Job& job) const { return slot(nodes()[job.node].slot); }
 
   // Gradients (plane 0) or hessians (plane 1), as the objective gave them.
   __device__ const float* floats(int plane) const {

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from gpu_gbm.backend.records import Array, HostArray, record
+from gpu_gbm.backend.workers import ALONE, Workers
 
 RULES = record(
     "Rules",
@@ -29,6 +30,7 @@ RULES = record(
     node_features=np.int32,  # how many of its tree's features a node draws; 0: all
     is_depthwise=np.int32,  # shallower leaves split first
     is_intermediate=np.int32,  # monotone bounds come from all comparable leaves, not from midpoints
+    is_polling=np.int32,  # a scan finds each feature's best gain, and no split
     outlier_shift=np.int32,  # up to rows >> this may leave the fast path; see quantize
 )
 
@@ -61,6 +63,14 @@ class GrowthSettings:
     constant_hessian: bool  # every hessian is 1, so counts serve as their sums
     tree_features: int | None  # how many features each tree is given, if not all
     pool_bytes: int | None  # the most that stored histograms may take; None: the back end decides
+    workers: Workers
+    learner: str  # how they share the work: "data", "feature" or "voting"; else "serial"
+    top_k: int
+
+    @property
+    def shards(self) -> Workers:
+        """The workers whose rows together make the table."""
+        return ALONE if self.learner == "feature" else self.workers
 
 
 @dataclass(frozen=True)

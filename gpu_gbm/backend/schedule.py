@@ -56,10 +56,10 @@ class Scheduler:
         features = layout.features
         # Any split of a feature leaves one side without the elided bin.
         too_rare = (features["elided_bin"] >= 0) & (features["active_rows"] < min_rows)
-        self._useful = (features["column"] != UNSTORED) & ~too_rare
+        self.useful = (features["column"] != UNSTORED) & ~too_rare
         self._is_large = (features["bins"] > FEW_BINS) | (features["categorical"] != 0)
 
-        sparse = features[self._useful & (features["column"] == layout.columns)]
+        sparse = features[self.useful & (features["column"] == layout.columns)]
         self.cells = int(
             np.max(sparse["first_cell"] + sparse["bins"] - 1, initial=layout.column_cells[-1])
         )
@@ -71,14 +71,14 @@ class Scheduler:
         self._strides = 1 << np.frexp(at_least - 1)[1].astype(np.int64)
 
         every_column = np.arange(layout.columns + (len(sparse) > 0))
-        self.full = Schedule(*(part[None] for part in self._schedule(self._useful, every_column)))
+        self.full = Schedule(*(part[None] for part in self._schedule(self.useful, every_column)))
         self.has_overflow = bool(np.any(self.full.tiles["stride"] > capacity))
 
     def sampled(self, masks: HostArray) -> Schedule:
         """A schedule for each tree, of only the features in its row of `masks`."""
         result = Schedule(*(np.zeros((len(masks), *p.shape[1:]), p.dtype) for p in self.full))
         for tree, mask in enumerate(masks):
-            wanted = self._useful & mask
+            wanted = self.useful & mask
             columns = np.flatnonzero(np.bincount(self._layout.features["column"][wanted]))
             counts, *lists = self._schedule(wanted, columns)
             result.counts[tree] = counts

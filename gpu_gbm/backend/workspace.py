@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_gbm.backend import rounds
-from gpu_gbm.backend.binned import BinnedData
+from gpu_gbm.backend.binned import BinnedData, Layout
 from gpu_gbm.backend.growth import GROWN_BRANCH, GROWN_LEAF, GrowthSettings
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.schedule import Scheduler
@@ -17,6 +18,9 @@ from gpu_gbm.errors import InputError
 MAX_BATCH = 32
 MIN_SLOTS = 2  # both children of one node
 USEFUL_SLOTS = 32  # with fewer per tree, growing fewer trees at once is the better trade
+MAX_COPIED_COLUMNS = 256  # past this, histograms dwarf routing and a copy by column wins nothing
+MAX_POLLED_GAINS = 2**24  # in one round of voting
+ZEROED = ("exponents", "marks", "candidates", "local_sums")  # buffers that must start at zero
 MAX_POOL_BYTES = 2**30  # unless the user asks for more
 
 
@@ -55,11 +59,14 @@ class Workspace:
         sizes = self.sizes[0]
         sizes["rows"], sizes["cells"] = data.rows, self.scheduler.cells
         sizes["tiles"] = self.scheduler.full.tiles.shape[1]
-        sizes["has_overflow"] = self.scheduler.has_overflow
+        sizes["always_adds"] = self.scheduler.has_overflow or settings.shards.count > 1
         sizes["max_nodes"] = 2 * rounds.EXPANSIONS_PER_LEAF * rules["max_leaves"] + 1
         sizes["max_tasks"] = min(rounds.MAX_TASKS, rules["max_leaves"])
         if rules["is_intermediate"]:
             sizes["max_tasks"] = 1  # any split may change the next one's bounds
+        polled = len(data.layout.features) if settings.learner == "voting" else 0
+        sizes["max_tasks"] = min(sizes["max_tasks"], MAX_POLLED_GAINS // max(1, 2 * polled) + 1)
+        self.shares = self._share_cells(data.layout, settings)
         sizes["group_words"] = settings.groups.shape[1]
         features = data.layout.features
         most_levels = np.max(features["bins"], where=features["categorical"] != 0, initial=0)
@@ -69,6 +76,9 @@ class Workspace:
 
         self.buffers = _buffers(self.sizes, int(rules["max_leaves"]), settings.constant_hessian)
         self.buffers["marks"] = Buffer(np.uint8, (data.rows if data.sparse else 0,))
+        jobs = 2 * int(sizes["max_tasks"])
+        self.buffers["feature_gains"] = Buffer(np.float64, (jobs, polled))  # negative: not searched
+        self.buffers["local_sums"] = Buffer(rounds.SUMS, (jobs if polled else 0,))
         self.slot_bytes = -(-max(1, self.scheduler.cells) * traits.cell_bytes // 8) * 8
         self.batch_size = self._share_memory(settings, traits)
         self.buffers["free_slots"] = Buffer(np.int32, (int(sizes["slots"]),))
@@ -78,23 +88,43 @@ class Workspace:
     def bytes(self) -> int:
         return self.batch_size * sum(buffer.bytes for buffer in self.buffers.values())
 
+    def _share_cells(self, layout: Layout, settings: GrowthSettings) -> list[slice]:
+        """Give each worker about as many cells, in whole features."""
+        cells, workers, sizes = self.scheduler.cells, settings.workers, self.sizes[0]
+        starts = np.sort(np.append(layout.features["first_cell"][self.scheduler.useful], cells))
+        even = np.arange(workers.count + 1) * cells // workers.count
+        shares = [slice(*ends) for ends in pairwise(starts[np.searchsorted(starts, even)].tolist())]
+        own, whole = (shares[workers.rank].start, shares[workers.rank].stop), (0, cells)
+        sizes["first_built"], sizes["end_built"] = own if settings.learner == "feature" else whole
+        sizes["first_scanned"], sizes["end_scanned"] = (
+            whole if settings.learner == "voting" else own
+        )
+        return shares
+
     def _share_memory(self, settings: GrowthSettings, traits: Traits) -> int:
         sizes = self.sizes[0]
         pool_bytes = settings.pool_bytes or min(MAX_POOL_BYTES, traits.spare_bytes // 2)
         slots = pool_bytes // self.slot_bytes
         tree_bytes = sum(buffer.bytes for buffer in self.buffers.values())
         fitting = min(MAX_BATCH, slots // USEFUL_SLOTS, traits.spare_bytes // 2 // tree_bytes)
+        # Workers must make the same plans, so they go by the least memory and the most rows.
+        offers = settings.workers.gather((fitting, slots, int(sizes["rows"])))
+        fitting, slots, rows = (
+            how(own) for how, own in zip((min, min, max), zip(*offers, strict=True), strict=True)
+        )
         batch_size = math.ceil(settings.classes / math.ceil(settings.classes / max(1, fitting)))
 
         parallel_tiles = batch_size * max(1, int(self.scheduler.full.counts["built"][0]))
         sizes["wave"] = max(1, traits.parallel_chunks // parallel_tiles)
         # With few tiles, the largest direct node would keep the rest of the device waiting.
         direct_rows = min(traits.direct_rows, traits.min_chunk * parallel_tiles)
-        sizes["direct_rows"] = 0 if sizes["has_overflow"] else direct_rows
+        sizes["direct_rows"] = (
+            0 if sizes["always_adds"] or settings.learner != "serial" else direct_rows
+        )
 
         # Nodes that wait to be expanded hold disjoint rows, which bounds how many are large.
         enough = int(sizes["max_nodes"]) // 2 + 1 + MIN_SLOTS
-        wanted = max(USEFUL_SLOTS, 2 * int(sizes["rows"]) // max(1, int(sizes["direct_rows"])))
+        wanted = max(USEFUL_SLOTS, 2 * rows // max(1, int(sizes["direct_rows"])))
         sizes["slots"] = max(MIN_SLOTS, min(slots // batch_size, wanted, enough))
         sizes["kept_slots"] = 2**31 - 1 if sizes["slots"] == enough else sizes["slots"] - MIN_SLOTS
         return batch_size

@@ -24,8 +24,8 @@ def draw(key: Any, number: Bits) -> Bits:
     bits: Bits = (number + 1) * 0x9E3779B97F4A7C15 + key
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
-    bits = bits ^ bits >> 31
-    return bits
+    mixed: Bits = bits ^ bits >> 31
+    return mixed
 
 
 def uniform(key: Any, number: Bits) -> Bits:

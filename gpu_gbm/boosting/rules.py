@@ -5,12 +5,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.growth import FEATURE_RULE, RULES, GrowthSettings
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.boosting import draws, objectives
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
 from gpu_gbm.boosting.targets import Targets
+from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params, learning
 from gpu_gbm.params.declaration import INT_MAX
@@ -24,7 +24,7 @@ def growth_settings(
     params: Params,
     objective: objectives.Objective,
     targets: Targets,
-    data: BinnedData,
+    table: Table,
     sampler: FeatureSampler,
     constant_hessian: bool,
 ) -> GrowthSettings:
@@ -33,16 +33,28 @@ def growth_settings(
             f"Objective {params.objective} sets leaf values after growing, "
             "so it cannot keep monotone_constraints."
         )
+    features, rows = table.data.layout.features, sum(table.shards.gather(targets.rows))
     pool_bytes = int(min(params.histogram_pool_size, 2**30) * 2**20)
     return GrowthSettings(
-        rules=_rules(params, targets, sampler.node_features),
-        feature_rules=_feature_rules(params, data.layout.features),
-        groups=_groups(params, len(data.layout.features)),
+        rules=_rules(params, targets, rows, sampler.node_features),
+        feature_rules=_feature_rules(params, features),
+        groups=_groups(params, len(features)),
         classes=objective.classes,
         constant_hessian=constant_hessian,
         tree_features=sampler.tree_features,
         pool_bytes=max(1, pool_bytes) if params.histogram_pool_size > 0 else None,
+        workers=table.workers,
+        learner=_learner(params, table),
+        top_k=params.top_k,
     )
+
+
+def _learner(params: Params, table: Table) -> str:
+    if table.workers.count == 1:
+        return "serial"
+    if table.row_ranges is None:
+        return "feature"
+    return "voting" if params.tree_learner == "voting" else "data"
 
 
 def require_resettable(before: Params, after: Params) -> None:
@@ -54,10 +66,10 @@ def require_resettable(before: Params, after: Params) -> None:
         raise InputError("The objective's link from scores to outputs cannot change during a fit.")
 
 
-def _rules(params: Params, targets: Targets, node_features: int) -> HostArray:
+def _rules(params: Params, targets: Targets, rows: int, node_features: int) -> HostArray:
     min_rows = max(2 if params.path_smooth > 0 else 1, params.min_data_in_leaf)
     max_depth = params.max_depth if params.max_depth > 0 else INT_MAX
-    reachable = min(targets.rows // min_rows, 2 ** min(max_depth, 31))  # others get no memory
+    reachable = min(rows // min_rows, 2 ** min(max_depth, 31))  # others get no memory
     penalty, is_monotone = min(params.monotone_penalty, 1000), any(params.monotone_constraints)
     values = {
         "l1": params.lambda_l1,
@@ -80,6 +92,7 @@ def _rules(params: Params, targets: Targets, node_features: int) -> HostArray:
         "node_features": node_features,
         "is_depthwise": params.grow_policy == "depthwise",
         "is_intermediate": is_monotone and params.monotone_constraints_method != "basic",
+        "is_polling": False,
         "outlier_shift": 0 if _has_wide_weights(targets) else OUTLIER_SHIFT,
     }
     return np.array([tuple(values[name] for name in RULES.names or ())], RULES)

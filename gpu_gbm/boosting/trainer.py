@@ -91,7 +91,7 @@ class Trainer:
         """Use `params` from the next iteration on."""
         before, self._params = self._params, params
         self._row_sampler.params = params
-        if replace(before, learning_rate=params.learning_rate) == params:
+        if vars(before) | {"learning_rate": params.learning_rate} == vars(params):
             return
         try:
             require_resettable(before, params)
@@ -124,11 +124,14 @@ class Trainer:
             for iteration in dropout.iterations:
                 self._replay(iteration, self._tables, -1.0, keep_base=True)
 
-        added = list(self._grow(attempt, rate, custom))
-        has_split = any(max(new.trees.leaf_counts.tolist()) > 1 for new in added)
-        is_kept = has_split or self.averages or not self.iterations
-        if dropout:
-            self._rejoin(dropout, is_kept)
+        is_kept = False
+        try:
+            added = list(self._grow(attempt, rate, custom))
+            has_split = any(max(new.trees.leaf_counts.tolist()) > 1 for new in added)
+            is_kept = has_split or self.averages or not self.iterations
+        finally:  # a user's objective may raise
+            if dropout:
+                self._rejoin(dropout, is_kept)
         if is_kept:
             self._history.append(added)
         else:
@@ -160,7 +163,12 @@ class Trainer:
     def _prepare_growth(self, constant_hessian: bool) -> None:
         targets, data = self._tables[0].targets, self._table.data
         settings = growth_settings(
-            self._params, self.objective, targets, data, self._feature_sampler, constant_hessian
+            self._params,
+            self.objective,
+            targets,
+            self._table,
+            self._feature_sampler,
+            constant_hessian,
         )
         self._history.settle()
         vars(self).pop("_grower", None)  # so that the old one's memory can serve the new one

@@ -1,0 +1,89 @@
+"""The workers of one fit, and the few things that they do together."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from gpu_gbm.backend.records import Array, HostArray
+
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    """Every worker makes the same calls in the same order. Arrays are integers, on the device."""
+
+    @property
+    def rank(self) -> int: ...
+
+    @property
+    def count(self) -> int: ...
+
+    def gather(self, item: T) -> list[T]:
+        """Every worker's host object, by rank. Nobody may change them."""
+
+    def add(self, array: Array) -> None:
+        """Replace a contiguous array with its sum over the workers."""
+
+    def add_shares(self, shares: Sequence[Array]) -> Array:
+        """The sum over the workers of their `shares[rank]`."""
+
+
+class Alone:
+    """A fit with one worker."""
+
+    rank, count = 0, 1
+
+    def gather(self, item: T) -> list[T]:
+        return [item]
+
+    def add(self, array: Array) -> None:
+        """The array is its own sum."""
+
+    def add_shares(self, shares: Sequence[Array]) -> Array:
+        return shares[0]
+
+
+ALONE: Workers = Alone()
+
+Exchange = Callable[[Sequence[Any]], list[Any]]
+"""Sends item i to worker i, and returns what each worker sent to this one."""
+
+SMALL_BYTES = 2**14  # up to this, one exchange of everything beats two of shares
+
+
+class ThroughHost:
+    """Workers that reach each other by exchanging host objects."""
+
+    def __init__(
+        self,
+        rank: int,
+        count: int,
+        exchange: Exchange,
+        to_host: Callable[[Array], HostArray],
+        to_device: Callable[[HostArray], Array],
+    ) -> None:
+        self.rank, self.count = rank, count
+        self._exchange, self._to_host, self._to_device = exchange, to_host, to_device
+
+    def gather(self, item: T) -> list[T]:
+        return self._exchange([item] * self.count)
+
+    def add(self, array: Array) -> None:
+        own = self._to_host(array).flatten()
+        if own.nbytes <= SMALL_BYTES:
+            total = _sum(self.gather(own))
+        else:
+            share = _sum(self._exchange(np.array_split(own, self.count)))
+            total = np.concatenate(self.gather(share))
+        array[...] = self._to_device(total.reshape(array.shape))
+
+    def add_shares(self, shares: Sequence[Array]) -> Array:
+        return self._to_device(_sum(self._exchange([self._to_host(share) for share in shares])))
+
+
+def _sum(arrays: Sequence[HostArray]) -> HostArray:
+    total = arrays[0].copy()
+    for array in arrays[1:]:
+        total += array
+    return total
