@@ -83,10 +83,11 @@ class CpuQuantileFinder:
         for shift in task.shifts:
             cells.fill(0)
             self._share_rows(partial(_tally_digits, covered.low, window, shift, bits), cells)
-            _choose_digits(cells.sum(axis=0), covered, task.level, window, shift, bits)
+            task.shards.add(tallies := cells.sum(axis=0))
+            _choose_digits(tallies, covered, task.level, window, shift, bits)
         highs = np.tile(covered.high, (len(cells), 1))
         self._share_rows(partial(_find_high, covered.low), highs)
-        highs.min(axis=0, out=covered.high)
+        np.min(task.shards.gather(highs.min(axis=0)), axis=0, out=covered.high)
         return covered
 
     def _share_rows(self, work: Callable[..., None], copies: HostArray) -> None:

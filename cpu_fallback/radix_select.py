@@ -4,6 +4,7 @@ import numpy as np
 
 from gpu_gbm.backend.radix import DIGIT_BITS, DIGITS, SHIFTS
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.workers import Workers
 
 from .jit import kernel
 from .threads import Threads
@@ -32,10 +33,10 @@ def _counts(threads: Threads, keys: HostArray, prefix: int, shift: int) -> HostA
     return np.array(parts).sum(axis=0, out=parts[0])
 
 
-def select(threads: Threads, keys: HostArray, count: int) -> HostArray:
+def select(threads: Threads, keys: HostArray, count: int, shards: Workers) -> HostArray:
     prefix = 0
     for shift in SHIFTS:
-        through = np.cumsum(_counts(threads, keys, prefix, shift))
+        shards.add(through := np.cumsum(_counts(threads, keys, prefix, shift)))
         digit = int(np.searchsorted(through, count))
         prefix = prefix << DIGIT_BITS | digit
         if through[digit] == count:

@@ -18,6 +18,7 @@ from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer, Tour
+from gpu_gbm.backend.workers import ALONE, Workers
 from gpu_gbm.errors import DeviceError
 
 from .binning import CudaBinning
@@ -56,17 +57,17 @@ class CudaBackend:
     def fuse(self, formula: Formula, fold: Fold | None = None) -> Fused:
         return fuse(formula, fold, self._compile)
 
-    def sum(self, values: Array) -> float:
-        return exact_sum(self._gpu, values)
+    def sum(self, values: Array, shards: Workers = ALONE) -> float:
+        return exact_sum(self._gpu, values, shards)
 
-    def select(self, keys: Array, count: int) -> Array:
-        return select(self._gpu, keys, count)
+    def select(self, keys: Array, count: int, shards: Workers = ALONE) -> Array:
+        return select(self._gpu, keys, count, shards)
 
     def partition(self, kept: Array, out: RowSample) -> RowSample:
         return partition(self._gpu, kept, out)
 
-    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
-        return combine_groups(self.fuse, *limbs_by_group(self._gpu, values, groups, count))
+    def sum_by(self, values: Array, groups: Array, count: int, shards: Workers = ALONE) -> Array:
+        return combine_groups(self.fuse, *limbs_by_group(self._gpu, values, groups, count, shards))
 
     def quantile_finder(self, task: QuantileTask) -> QuantileFinder:
         return CudaQuantileFinder(self._gpu, task)

@@ -22,11 +22,11 @@ SEARCH = record(
 
 
 class CudaQuantileFinder:
-    """A search is one replay of a graph."""
+    """A search is one replay of a graph, unless other workers take part."""
 
     def __init__(self, gpu: Gpu, task: QuantileTask) -> None:
         rows, groups, digits = len(task.entries), task.groups, 2**task.digit_bits
-        copies = copies_for(rows, groups * digits, GPU_COPIES)
+        copies = copies_for(rows, groups * digits, GPU_COPIES) if task.shards.count == 1 else 1
         self._covered = Covered(*gpu.xp.zeros((3, groups), np.int64))
         cells = gpu.xp.zeros((copies, groups, digits), np.int64)
         self._arrays = task.entries, task.weights, cells, *self._covered
@@ -38,8 +38,21 @@ class CudaQuantileFinder:
         tally = partial(gpu.kernel(code, "tally_digits"), blocks, THREADS, search)
         choose = partial(gpu.kernel(code, "choose_digits"), groups, max(digits, WARP), search)
         finish = partial(gpu.kernel(code, "find_high"), blocks, THREADS, search)
-        passes = [partial(step, shift) for shift in task.shifts for step in (tally, choose)]
-        self._search = gpu.capture([*passes, finish])
+        if task.shards.count == 1:
+            passes = [partial(step, shift) for shift in task.shifts for step in (tally, choose)]
+            self._search = gpu.capture([*passes, finish])
+            return
+        high = self._covered.high
+
+        def search_together() -> None:
+            for shift in task.shifts:
+                tally(shift)
+                task.shards.add(cells)
+                choose(shift)
+            finish()
+            gpu.write(high, np.min(task.shards.gather(gpu.download(high)), axis=0))
+
+        self._search = search_together
 
     def find(self) -> Covered:
         self._search()

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpu_gbm.backend.radix import DIGIT_BITS, DIGITS, SHIFTS
 from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.workers import Workers
 
 from .runtime import Gpu
 from .source import source
@@ -12,7 +13,7 @@ THREADS, KEYS_PER_THREAD, BLOCKS_PER_MULTIPROCESSOR = 512, 8, 4
 PASS_WORDS = 3 + DIGITS // 2
 
 
-def select(gpu: Gpu, keys: Array, count: int) -> Array:
+def select(gpu: Gpu, keys: Array, count: int, shards: Workers) -> Array:
     code = source("radix_select.cu", THREADS=THREADS, DIGIT_BITS=DIGIT_BITS, FIRST_SHIFT=SHIFTS[0])
     kernel, enough = (
         gpu.kernel(code, "count_digits"),
@@ -22,4 +23,6 @@ def select(gpu: Gpu, keys: Array, count: int) -> Array:
     passes, cut = gpu.xp.zeros((len(SHIFTS) + 1, PASS_WORDS), np.int64), gpu.xp.empty(1, np.int64)
     for number in range(len(passes)):
         kernel(blocks, THREADS, keys, keys.size, count, number, passes, cut)
+        if shards.count > 1:
+            shards.add(passes[number, -DIGITS // 2 :].view(np.int32))
     return cut

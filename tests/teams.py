@@ -9,7 +9,7 @@ from gpu_gbm.backend.workers import ThroughHost
 
 def run_together(backend, count, work):
     """Each worker's `work(workers)`, by rank."""
-    barrier, posted = threading.Barrier(count, timeout=300), [None] * count
+    barrier, posted = threading.Barrier(count, timeout=200), [None] * count
 
     def run(rank):
         def exchange(items):
@@ -21,7 +21,11 @@ def run_together(backend, count, work):
 
         try:
             with backend.active():
-                return work(ThroughHost(rank, count, exchange, backend.to_host, backend.to_device))
+                result = work(
+                    ThroughHost(rank, count, exchange, backend.to_host, backend.to_device)
+                )
+            assert exchange(["done"] * count) == ["done"] * count, "the workers are out of step"
+            return result
         except threading.BrokenBarrierError:
             return None  # the worker that broke it raises
         except BaseException:

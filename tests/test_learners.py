@@ -1,70 +1,100 @@
-"""Data-, feature- and voting-parallel growth give the trees of one worker."""
+"""Data-, feature- and voting-parallel boosting give the trees and the metrics of one worker."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import gpu_gbm as lgb
 from gpu_gbm.boosting.trainer import Trainer
+from gpu_gbm.data.storing import take_codes
 from gpu_gbm.params import Params
 from tests.tables import random_problem, smooth
 from tests.teams import run_together
 
 
-def grown(backend, params, table, rounds):
+def fitted(backend, params, table, rounds):
     trainer = Trainer(backend, params, table)
     for _ in range(rounds):
         trainer.step()
     forest = trainer.forest()
-    return [part.tolist() for part in (forest.branches, forest.leaves, forest.categories)]
+    arrays = [part.tolist() for part in (forest.branches, forest.leaves, forest.categories)]
+    return arrays, trainer.evaluate(0), trainer.state()
 
 
-def grown_together(backend, problem, cuts, rounds=2, **settings):
-    """By one worker, and by each of those that have the rows between `cuts`."""
-    params = Params.parse(problem.params, settings, {"boost_from_average": False})
-    whole = problem.dataset().table(backend, Params.parse(problem.params))
+def shard(backend, whole, ranges):
+    """The rows in `ranges`, which hold whole queries."""
+    rows = np.concatenate([np.arange(*ends) for ends in ranges])
+    data = replace(take_codes(backend, whole.data, rows), layout=whole.data.layout)
+    vectors = {name: getattr(whole, name) for name in ("label", "weight", "position")}
+    vectors = {name: v[backend.to_device(rows)] for name, v in vectors.items() if v is not None}
+    if whole.query_starts is not None:
+        vectors["query_starts"] = np.unique(np.searchsorted(rows, whole.query_starts))
+    return replace(whole, data=data, row_ranges=ranges, **vectors)
 
-    def work(workers):
-        table = replace(whole, workers=workers)
-        if params.tree_learner != "feature":
-            first, end = cuts[workers.rank : workers.rank + 2]
-            data = whole.data
-            data = replace(data, narrow=data.narrow[first:end], wide=data.wide[:, first:end].copy())
-            weight = None if whole.weight is None else whole.weight[first:end]
-            ranges = np.array([[first, end]])
-            table = replace(
-                table, data=data, label=whole.label[first:end], weight=weight, row_ranges=ranges
-            )
-        return grown(backend, params, table, rounds)
 
-    return grown(backend, params, whole, rounds), run_together(backend, len(cuts) - 1, work)
+def assert_as_one(backend, dataset, settings, cuts, workers, rounds=2):
+    """The parts between `cuts` are dealt to the workers in turn."""
+    params, parts = Params.parse(settings), np.column_stack([cuts[:-1], cuts[1:]])
+    whole = dataset.table(backend, params)
+
+    def work(team):
+        own = parts[team.rank :: workers]
+        table = whole if params.tree_learner == "feature" else shard(backend, whole, own)
+        return fitted(backend, params, replace(table, workers=team), rounds)
+
+    alone = fitted(backend, params, whole, rounds)
+    for together in run_together(backend, workers, work):
+        assert together == alone
+
+
+def check_random_problem(backend, learner, seed):
+    problem = random_problem(seed)
+    rows, settings = len(problem.y), problem.params | {"tree_learner": learner, "top_k": 40}
+    cuts = [0, 1, rows // 3, rows // 2, rows]
+    assert_as_one(backend, problem.dataset(), settings, cuts, workers=2 + seed % 3)
 
 
 @pytest.mark.parametrize("learner", ["data", "feature", "voting"])
-@pytest.mark.parametrize("seed", range(600, 608))
-def test_workers_grow_the_trees_of_one(backend, learner, seed):
-    problem = random_problem(seed)
-    for name in ("bagging_fraction", "data_sample_strategy"):
-        problem.params.pop(name, None)
-    problem.params |= {"min_data_in_leaf": 2, "min_sum_hessian_in_leaf": 0, "min_gain_to_split": 0}
-    problem.params |= {"enable_bundle": False, "is_enable_sparse": False}
-    problem.weight, rows = None, len(problem.y)
-    cuts = [0, 1, rows // 3, rows] if seed % 3 else [0, rows // 2, rows]
-    alone, together = grown_together(backend, problem, cuts, tree_learner=learner, top_k=40)
-    assert all(trees == alone for trees in together)
+@pytest.mark.parametrize("seed", range(600, 620))
+def test_workers_fit_as_one(cpu, learner, seed):
+    check_random_problem(cpu, learner, seed)
+
+
+@pytest.mark.parametrize("learner", ["data", "feature", "voting"])
+@pytest.mark.parametrize("seed", [603, 605, 606])
+def test_workers_on_a_gpu_fit_as_one(cuda, learner, seed):
+    check_random_problem(cuda, learner, seed)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"objective": "quantile", "metric": "r2", "bagging_fraction": 0.6},
+        {"objective": "binary", "metric": "auc", "is_unbalance": True, "boosting": "goss"},
+        {"objective": "lambdarank", "bagging_fraction": 0.6, "bagging_by_query": True},
+        {"objective": "rank_xendcg", "metric": "map"},
+    ],
+    ids=lambda settings: settings["objective"],
+)
+def test_what_spans_rows_is_global(backend, settings):
+    problem, rng = smooth(), np.random.default_rng(0)
+    label = problem.y if settings["objective"] == "quantile" else problem.y > 0.3
+    weight = rng.integers(0, 4, 600) * (np.arange(600) >= 20)
+    position = rng.integers(0, 5, 600) if settings["objective"] == "lambdarank" else None
+    data = lgb.Dataset(problem.x, label, weight=weight, group=[20] * 30, position=position)
+    settings |= {"tree_learner": "data", "learning_rate": 1, "num_leaves": 4}
+    assert_as_one(backend, data, settings, [0, 100, 120, 400, 600], workers=3)
 
 
 def test_a_child_may_hold_all_of_one_workers_rows_or_none(backend):
-    problem = smooth(rows=3000, num_leaves=12, histogram_pool_size=0.05)
+    problem = smooth(rows=3000, num_leaves=12, histogram_pool_size=0.05, tree_learner="data")
     order = np.argsort(problem.x[:, 0])
     problem.x, problem.y = problem.x[order], problem.y[order]
-    alone, together = grown_together(backend, problem, [0, 200, 2900, 3000], tree_learner="data")
-    assert all(trees == alone for trees in together)
+    assert_as_one(backend, problem.dataset(), problem.params, [0, 200, 2900, 3000], workers=3)
 
 
 def test_a_vote_for_few_features_finds_the_ones_that_matter(backend):
-    problem = smooth(rows=3000, columns=30, num_leaves=6, max_bin=15)
-    problem.y = 4 * problem.x[:, 17] + 3 * np.abs(problem.x[:, 5])
-    cuts = [0, 900, 2000, 3000]
-    alone, together = grown_together(backend, problem, cuts, 1, tree_learner="voting", top_k=2)
-    assert all(trees == alone for trees in together)
+    problem = smooth(rows=3000, columns=30, num_leaves=6, tree_learner="voting", top_k=2)
+    problem.x, problem.y = np.round(problem.x * 3), 4 * problem.x[:, 17] + 3 * abs(problem.x[:, 5])
+    assert_as_one(backend, problem.dataset(), problem.params, [0, 900, 2000, 3000], 3, rounds=1)

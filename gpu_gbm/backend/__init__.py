@@ -13,6 +13,7 @@ from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer, Tour
+from gpu_gbm.backend.workers import ALONE, Workers
 
 
 class Backend(Protocol):
@@ -36,10 +37,13 @@ class Backend(Protocol):
     def fuse(self, formula: Formula, fold: Fold | None = None) -> Fused:
         """Turn an elementwise formula into one pass over memory."""
 
-    def sum(self, values: Array) -> float:
-        """The sum of a contiguous float64 array, which does not depend on the values' order."""
+    def sum(self, values: Array, shards: Workers = ALONE) -> float:
+        """The sum of a contiguous float64 array, which does not depend on the values' order.
 
-    def select(self, keys: Array, count: int) -> Array:
+        Here and below, `shards` are the workers whose arrays together make the whole.
+        """
+
+    def select(self, keys: Array, count: int, shards: Workers = ALONE) -> Array:
         """A cut, int64 [1], that the `count` smallest of `keys` are at most and the rest exceed.
 
         Keys are int64, not negative, and distinct at the cut.
@@ -48,7 +52,7 @@ class Backend(Protocol):
     def partition(self, kept: Array, out: RowSample) -> RowSample:
         """List the rows where `kept` is true, and then the others."""
 
-    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
+    def sum_by(self, values: Array, groups: Array, count: int, shards: Workers = ALONE) -> Array:
         """Such a sum for each of `count` groups, left on the device. `groups` is int32."""
 
     def quantile_finder(self, task: QuantileTask) -> QuantileFinder:

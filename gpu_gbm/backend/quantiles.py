@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.workers import ALONE, Workers
 
 KEY_BITS = 32
 MANY_GROUPS = 2**13  # more than these take shorter digits, or their tallies would be huge
@@ -24,6 +25,7 @@ class QuantileTask:
     groups: int
     level: float
     window: int
+    shards: Workers = ALONE
 
     @property
     def digit_bits(self) -> int:

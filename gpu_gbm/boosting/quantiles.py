@@ -70,7 +70,7 @@ def _unit_of_weight(targets: Targets) -> tuple[float, int]:
     """The lightest weight that can be told from zero, and the integer that stands for it."""
     if (weight := targets.weight) is None:
         return 1.0, _FINEST_WINDOW
-    least = float(targets.backend.xp.where(weight > 0, weight, math.inf).min())
+    least = targets.least(float(targets.backend.xp.where(weight > 0, weight, math.inf).min()))
     lightest = max(least, targets.total_weight * 2.0**-61)
     return lightest, min(2 ** (62 - math.frexp(targets.total_weight / lightest)[1]), _FINEST_WINDOW)
 
@@ -84,7 +84,7 @@ class LeafQuantiles:
         entries = targets.empty(np.int64)
         units = None if targets.weight is None else targets.empty(np.int64)
         self._inputs = entries if units is None else (entries, units)
-        task = QuantileTask(entries, units, room, level, self._window)
+        task = QuantileTask(entries, units, room, level, self._window, targets.shards)
         self._finder = targets.backend.quantile_finder(task)
 
     def find(self, scores: Array, leaves: Array, rows: RowSample | None) -> Array:

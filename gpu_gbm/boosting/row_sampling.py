@@ -24,17 +24,22 @@ class AllRows:
 
     def __init__(self, params: Params, targets: Targets) -> None:
         self.params, self._targets, self._backend = params, targets, targets.backend
-        self._present = targets.rows
-        self._numbers: Array | None = None  # what a row draws by; negative if it is absent
+        kept = None if targets.weight is None else targets.weight > 0
+        present = targets.rows if kept is None else int(kept.sum())
+        self._present = sum(targets.shards.gather(present))
+        self._kept = kept if targets.most(present < targets.rows) else None
         self._unsampled: RowSample | None = None
-        if targets.weight is not None and not (kept := targets.weight > 0).all():
-            self._present = int(kept.sum())
-            self._numbers = self._backend.xp.cumsum(kept) * kept - 1
+        if present < targets.rows:
             self._unsampled = self._backend.partition(kept, self._room())
 
     def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample | None:
         """None means every row. It may scale `derivatives` in place."""
         return self._unsampled
+
+    def _numbered(self, counted: Array | None) -> Array | None:
+        """What each row draws by: how many before it are `counted`, or -1 if it is absent."""
+        numbers = self._targets.numbers(counted)
+        return numbers if self._kept is None else self._backend.xp.where(self._kept, numbers, -1)
 
     def _room(self) -> RowSample:
         return RowSample(self._targets.empty(np.int32), self._backend.xp.empty(1, np.int32))
@@ -54,13 +59,14 @@ class Bagging(AllRows):
     def __init__(self, params: Params, targets: Targets) -> None:
         super().__init__(params, targets)
         self._sample, self._drawn_at = self._room(), -1
+        counted = self._kept
         if params.bagging_by_query:
             if targets.query_starts is None:
                 raise InputError("bagging_by_query needs a Dataset with groups.")
-            sizes = np.diff(targets.query_starts)
-            queries = self._backend.to_device(np.repeat(np.arange(len(sizes)), sizes))
-            absent = self._numbers is not None and self._numbers < 0
-            self._numbers = queries - (queries + 1) * absent
+            ends_query = np.zeros(targets.rows, np.bool_)
+            ends_query[targets.query_sizes.cumsum() - 1] = True
+            counted = self._backend.to_device(ends_query)
+        self._numbers = self._numbered(counted)
 
     def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample:
         params = self.params
@@ -110,7 +116,7 @@ class Goss(AllRows):
 
     def __init__(self, params: Params, targets: Targets) -> None:
         super().__init__(params, targets)
-        self._sample = self._room()
+        self._sample, self._numbers = self._room(), self._numbered(self._kept)
         self._top = max(1, int(self._present * params.top_rate))
         self._others = min(
             max(1, int(self._present * params.other_rate)), self._present - self._top
@@ -127,9 +133,9 @@ class Goss(AllRows):
             terms = (backend.fuse(_importance, "sum")(*derivatives, out=empty()),)
 
         ranks = backend.fuse(_rank)(numbers, ties, *terms, out=empty(np.int64))
-        last_top = backend.select(ranks, self._top)
+        last_top = backend.select(ranks, self._top, self._targets.shards)
         backend.fuse(_lot)(numbers, lots, ranks, last_top, out=ranks)
-        last_kept = backend.select(ranks, self._top + self._others)
+        last_kept = backend.select(ranks, self._top + self._others, self._targets.shards)
         factor = (self._present - self._top) / self._others
         backend.fuse(_amplified)(*derivatives, ranks, factor, out=derivatives)
         kept = backend.fuse(_is_within)(ranks, last_kept, out=empty(bool))

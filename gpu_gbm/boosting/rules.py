@@ -101,7 +101,8 @@ def _rules(params: Params, targets: Targets, rows: int, node_features: int) -> H
 def _has_wide_weights(targets: Targets) -> bool:
     if (weight := targets.weight) is None:
         return False
-    return bool(((weight > 0) & (weight * WIDE_WEIGHTS < weight.max())).any())
+    heaviest = targets.most(float(weight.max()))
+    return bool(targets.most(bool(((weight > 0) & (weight * WIDE_WEIGHTS < heaviest)).any())))
 
 
 def _feature_rules(params: Params, features: HostArray) -> HostArray | None:

@@ -12,6 +12,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.expression import Value, equal, to_int, where
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.workers import ALONE
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 
@@ -33,6 +34,7 @@ class Targets:
         self.backend, self.rows = backend, len(table.label)
         self.label, self.weight, self.init_score = table.label, table.weight, table.init_score
         self.query_starts, self.position = table.query_starts, table.position
+        self.shards, self._row_ranges = table.shards, table.row_ranges
         self._built: dict[Hashable, Any] = {}
 
     def empty(self, dtype: type = np.float64) -> Array:
@@ -49,20 +51,72 @@ class Targets:
         """The same rows with other labels and weights."""
         other = copy.copy(self)
         other.label, other.weight, other._built = label, weight, {}
-        vars(other).pop("total_weight", None)
         return other
+
+    # Workers
+
+    def least(self, value: float) -> float:
+        """The least over the workers, each of which knows only its own rows."""
+        return min(self.shards.gather(value))
+
+    def most(self, value: float) -> float:
+        return max(self.shards.gather(value))
+
+    def numbers(self, counted: Array | None = None) -> Array | None:
+        """How many rows before each, in the whole table, are `counted`. None stands for ROW."""
+        xp, ranges = self.backend.xp, self._row_ranges
+        if counted is None and ranges is None:
+            return None
+        counted = xp.ones(self.rows, np.bool_) if counted is None else counted
+        through = xp.cumsum(counted)
+        if ranges is not None:
+            ranges = ranges[ranges[:, 1] > ranges[:, 0]]
+            sizes = ranges[:, 1] - ranges[:, 0]
+            ends = self.backend.to_host(through[self.backend.to_device(sizes.cumsum() - 1)])
+            own = np.diff(ends, prepend=0)
+            firsts, counts = np.hstack(self.shards.gather(np.stack([ranges[:, 0], own])))
+            earlier = (counts * (firsts < ranges[:, :1])).sum(axis=1)
+            through += self.backend.to_device(np.repeat(earlier - (ends - own), sizes))
+        return through - counted
+
+    def gathered(self, values: Array) -> Array:
+        """All workers' `values`, joined along the last axis."""
+        if self.shards.count == 1:
+            return values
+        parts = self.shards.gather(self.backend.to_host(values))
+        return self.backend.to_device(np.concatenate(parts, axis=-1))
+
+    def whole(self) -> Self:
+        """All workers' labels and weights, for what cannot be worked out in parts."""
+        weight = None if self.weight is None else self.gathered(self.weight)
+        whole = self.replaced(self.gathered(self.label), weight)
+        whole.rows, whole.shards, whole._row_ranges = len(whole.label), ALONE, None
+        return whole
 
     # Sums
 
-    @cached_property
+    def sum(self, values: Array) -> float:
+        return self.backend.sum(values, self.shards)
+
+    def sum_by(self, values: Array, groups: Array, count: int) -> Array:
+        return self.backend.sum_by(values, groups, count, self.shards)
+
+    @property  # on Python 3.11, a cached_property would make other fits wait for our workers
     def total_weight(self) -> float:
-        return float(self.rows) if self.weight is None else self.backend.sum(self.weight)
+        return self.once(Targets._add_weights)
+
+    def _add_weights(self) -> float:
+        return (
+            float(sum(self.shards.gather(self.rows)))
+            if self.weight is None
+            else self.sum(self.weight)
+        )
 
     def mean(self, values: Array) -> float:
         """The weighted mean of one value per row."""
         if self.weight is not None:
             values = self.backend.fuse(_weighted)(values, self.weight, out=self.empty())
-        return self.backend.sum(values) / self.total_weight
+        return self.sum(values) / self.total_weight
 
     def mean_of(self, formula: Callable[..., Value], *arguments: object) -> float:
         """The weighted mean of `formula(label, *arguments)`."""
@@ -73,7 +127,7 @@ class Targets:
         xp = self.backend.xp
         values = xp.ones(self.rows) if values is None else values
         labels = xp.maximum(self.label, 0).astype(np.int32)
-        return self.backend.to_host(self.backend.sum_by(values, labels, classes))
+        return self.backend.to_host(self.sum_by(values, labels, classes))
 
     # Queries
 
@@ -103,4 +157,12 @@ class Targets:
         """Raise, naming the first row that breaks the rule."""
         if not holds.all():
             row = int(self.backend.to_host(holds).argmin())
-            raise InputError(f"{rule}, but row {row} has label {float(self.label[row]):.15g}.")
+            number, label = self._number_of(row), float(self.label[row])
+            raise InputError(f"{rule}, but row {number} has label {label:.15g}.")
+
+    def _number_of(self, row: int) -> int:
+        for first, end in [] if self._row_ranges is None else self._row_ranges.tolist():
+            if row < end - first:
+                return int(first + row)
+            row -= end - first
+        return row

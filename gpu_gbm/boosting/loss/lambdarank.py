@@ -112,7 +112,7 @@ class PositionBias:
     def __init__(self, objective: LambdaRank, targets: Targets, state: Mapping[str, Any]) -> None:
         self._targets, self._scratch = targets, targets.empty()
         self._step = objective.lambdarank_position_bias_regularization, objective.learning_rate
-        positions = int(targets.backend.xp.max(targets.position)) + 1
+        positions = int(targets.most(int(targets.backend.xp.max(targets.position)))) + 1
         saved = state.get("position_bias", [])
         start = np.array(saved, np.float64) if len(saved) == positions else np.zeros(positions)
         self._bias = targets.backend.to_device(start)
@@ -135,4 +135,4 @@ class PositionBias:
         return {"position_bias": self._targets.backend.to_host(self._bias).tolist()}
 
     def _by_position(self, values: Array) -> Array:
-        return self._targets.backend.sum_by(values, self._targets.position, len(self._bias))
+        return self._targets.sum_by(values, self._targets.position, len(self._bias))

@@ -15,10 +15,10 @@ from gpu_gbm.boosting.targets import Targets
 
 
 def _odds_and_gain(
-    query: Value, score: Value, top: Value, label: Value, key: Value
+    query: Value, score: Value, top: Value, label: Value, key: Value, number: Value | None
 ) -> tuple[Value, Value]:
     power = from_bits((to_int(label) + 1023) << 52)
-    return exp(score - top[query]), power - draws.uniform(key, ROW)
+    return exp(score - top[query]), power - draws.uniform(key, ROW if number is None else number)
 
 
 def _carried(term: Value, share: Value) -> Value:
@@ -51,7 +51,7 @@ class XeNdcgLoss(Loss):
     def __init__(self, objective: XeNdcg, targets: Targets) -> None:
         super().__init__(objective, targets)
         targets.require_queries("Objective rank_xendcg")
-        self._seed = objective.objective_seed
+        self._seed, self._numbers = objective.objective_seed, targets.numbers()
         self._planes = tuple(targets.empty() for _ in range(5))
 
     def differentiate(self, scores: Array, iteration: int, out: tuple[Array, ...]) -> None:
@@ -63,7 +63,9 @@ class XeNdcgLoss(Loss):
             return values, reduce(values, "sum")
 
         top, key = reduce(scores[0], "max"), draws.key(self._seed, "xendcg", iteration)
-        fuse(_odds_and_gain)(query, scores[0], top, targets.label, key, out=(odds, gain))
+        fuse(_odds_and_gain)(
+            query, scores[0], top, targets.label, key, self._numbers, out=(odds, gain)
+        )
         fuse(_first_term)(query, *summed(odds), *summed(gain), out=(share, series, carried))
         fuse(_next_term)(query, share, series, *summed(carried), out=(series, carried))
         fuse(_derivatives)(targets.weight, query, share, series, *summed(carried), out=out)

@@ -128,7 +128,7 @@ def _misordered(
 
 class Auc(Metric):
     name = "auc"
-    higher_is_better = True
+    higher_is_better = orders_rows = True
 
     def _value(self, targets: Targets, scores: Array, outputs: Array) -> float:
         backend, (negatives, positives) = targets.backend, targets.once(_negatives_and_positives)
@@ -140,7 +140,7 @@ class Auc(Metric):
 
 class AveragePrecision(Metric):
     name = "average_precision"
-    higher_is_better = True
+    higher_is_better = orders_rows = True
 
     def _value(self, targets: Targets, scores: Array, outputs: Array) -> float:
         backend, (negatives, positives) = targets.backend, targets.once(_negatives_and_positives)
@@ -163,7 +163,7 @@ class AucMu(Multiclass):
     """The mean AUC over the pairs of classes that are both present."""
 
     name = "auc_mu"
-    higher_is_better = True
+    higher_is_better = orders_rows = True
     auc_mu_weights: tuple[float, ...]
 
     def _value(self, targets: Targets, scores: Array, outputs: Array) -> float:

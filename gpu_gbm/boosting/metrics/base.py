@@ -15,6 +15,7 @@ class Metric:
 
     name: ClassVar[str]
     higher_is_better: ClassVar[bool] = False
+    orders_rows: ClassVar[bool] = False  # so each worker needs all of them
 
     @classmethod
     def variants(cls, params: Params) -> list[Self]:
@@ -28,6 +29,8 @@ class Metric:
     def measure(self, targets: Targets, scores: Array, outputs: Array) -> float:
         """From the raw scores, or from the objective's outputs; both are [class, row]."""
         targets.once(self.check_labels)
+        if self.orders_rows and targets.shards.count > 1:
+            return self._value(targets.once(Targets.whole), targets.gathered(scores), None)
         return self._value(targets, scores, outputs)
 
     def check_labels(self, targets: Targets) -> None:

@@ -28,6 +28,7 @@ class _Tops:
     def __init__(self, targets: Targets, metric: "AtCutoff") -> None:
         targets.require_queries(f"Metric {metric.name}")
         self.backend, self._queries, self._metric = targets.backend, targets.queries, metric
+        self._shards = targets.shards
         sizes, cutoffs = targets.query_sizes, len(metric.eval_at)
         lengths = np.minimum.outer(metric.eval_at, sizes).ravel()
         owner = np.repeat(np.arange(len(lengths)), lengths)
@@ -60,7 +61,7 @@ class _Tops:
 
     def _by_cutoff(self, values: Array) -> HostArray:
         count = len(self._metric.eval_at)
-        return self.backend.to_host(self.backend.sum_by(values, self._cutoff, count))
+        return self.backend.to_host(self.backend.sum_by(values, self._cutoff, count, self._shards))
 
     def _upload(self, numbers: HostArray) -> Array:
         return self.backend.to_device(numbers.astype(np.int32))

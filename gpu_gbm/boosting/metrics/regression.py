@@ -33,8 +33,9 @@ class Rmse(L2):
 
 def _variance(targets: Targets) -> float:
     present = targets.label if targets.weight is None else targets.label[targets.weight > 0]
-    if present.min() == present.max():  # rounding in the mean must not pass for a spread
-        return 0.0
+    ends = (float(present.min()), float(present.max())) if len(present) else (math.inf, -math.inf)
+    if targets.least(ends[0]) == targets.most(ends[1]):
+        return 0.0  # rounding in the mean must not pass for a spread
     return targets.mean_of(_squared_error, targets.mean(targets.label))
 
 

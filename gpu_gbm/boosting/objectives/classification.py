@@ -47,7 +47,8 @@ class Binary(Objective):
     scale_pos_weight: float
 
     def check_labels(self, targets: Targets) -> None:
-        if not (targets.within(-1, 1, whole=True) & (targets.label != 0)).all():
+        are_signs = (targets.within(-1, 1, whole=True) & (targets.label != 0)).all()
+        if not targets.least(bool(are_signs)):
             rule = "Objective binary needs labels 0 and 1 (or -1 and 1)"
             targets.require(targets.within(0, 1, whole=True), rule)
 
