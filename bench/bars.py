@@ -2,7 +2,19 @@
 
 # GPU training, as a multiple of the fastest peer's speed on the same machine, with the workload
 # at its full size and its own number of leaves.
-TRAINING_SPEEDUP = dict.fromkeys(["higgs", "epsilon", "msltr", "covtype", "airline", "small"], 2.0)
+TRAINING_SPEEDUP = dict.fromkeys(
+    ["higgs", "epsilon", "msltr", "covtype", "airline", "allstate", "small"], 2.0
+)
+INGEST_SPEEDUP = dict.fromkeys(["covtype", "allstate"], 2.0)  # bundling included
+
+# GPU training as a multiple of the speed of LightGBM on all the host's cores, and its memory.
+HOST_SPEEDUP = {"text": 3.0}
+GPU_GIGABYTES = {"text": 8.0}
+
+# GPU training as a multiple of its own speed: with one dense column per feature, and on all rows
+# in place of GOSS at top_rate=0.1, other_rate=0.1.
+BUNDLING_SPEEDUP = {"allstate": 10.0}
+GOSS_SPEEDUP = {"epsilon": 2.0, "higgs": 1.5}
 
 # On the GPU: a tree's time as a multiple of squared loss's (ranking aside), and training's time
 # with a validation set a tenth the size, auc and early stopping as a multiple of its time without.
@@ -31,3 +43,8 @@ def lead(ours: float, theirs: float, higher_is_better: bool) -> float:
 
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
+
+
+def quality_line(lead: float, peer: str) -> str:
+    met = lead >= -QUALITY_MARGIN
+    return f"Quality bar, within {QUALITY_MARGIN:.1%} of {peer}: {verdict(met)} ({lead:+.2%})"

@@ -19,11 +19,10 @@ from statistics import fmean
 from typing import Any
 
 import lightgbm
-import numpy as np
 import pandas as pd
 
 import gpu_gbm
-from bench import bars
+from bench import bars, tables
 from gpu_gbm.errors import InputError
 
 SMALL_CHANGES: list[dict[str, float]] = [
@@ -41,17 +40,13 @@ Part = dict[str, Any]  # the arguments of a Dataset
 def load(file: Path) -> tuple[Part, Part]:
     """The training and test rows. String columns become category codes."""
     table = pd.read_parquet(file)
-    features = table.drop(columns=["target", "is_test", "query"], errors="ignore")
-    strings = features.select_dtypes(exclude=["number", "bool"]).columns
-    for name in strings:
-        codes = features[name].astype("category").cat.codes
-        features[name] = codes.where(codes >= 0)
+    features, categorical = tables.encode(table)
 
     def part(rows: Any) -> Part:
         arguments = {
-            "data": features[rows].to_numpy(np.float64, na_value=np.nan),
+            "data": features[rows.to_numpy()],
             "label": table["target"][rows].to_numpy(),
-            "categorical_feature": [features.columns.get_loc(name) for name in strings],
+            "categorical_feature": categorical,
         }
         if "query" in table:
             arguments["group"] = table[rows].groupby("query", sort=False).size().to_numpy()

@@ -9,6 +9,7 @@ from bench.scores import metric_for
 from bench.trial import NoResult, Result
 from bench.workloads import Workload
 
+_ON_GPU = "gpu_gbm-cuda"
 _ROW = "{:<18} {:>9} {:>9} {:>9} {:>9} {:>9} {:>9} {:>9}"
 
 
@@ -42,7 +43,7 @@ class Report:
 
     def lines(self) -> Iterator[str]:
         work = self.work
-        yield f"{self.name}: {work.train_rows:,} x {work.x.shape[1]:,}, {work.leaves:,} leaves"
+        yield f"{self.name}: {work.shape}, {work.leaves:,} leaves"
         steps, memory = ("ingest s", "train s", "predict s"), ("host MB", "GPU MB")
         yield _ROW.format("", *steps, metric_for(work).name, *memory, "speedup")
         for name, outcome in self.outcomes.items():
@@ -58,20 +59,37 @@ class Report:
                 _megabytes(outcome.gpu_bytes),
                 f"{speedup:.2f}x" if speedup else "-",
             )
-        if self.name in bars.TRAINING_SPEEDUP:
-            yield self._speed_verdict(bars.TRAINING_SPEEDUP[self.name])
+        yield from self._gpu_verdicts()
         yield from self._quality_verdict()
 
-    def _speed_verdict(self, bar: float) -> str:
+    def _gpu_verdicts(self) -> Iterator[str]:
+        peers = [name for name in self.results if name in PEERS]
+        fair = peers if any(PEERS[name].on_gpu for name in peers) else []
+        host = [name for name in peers if name == "lightgbm-cpu"]
+        for title, table, step, rivals, rival in [
+            ("Speed", bars.TRAINING_SPEEDUP, "train", fair, "the fastest peer"),
+            ("Ingest", bars.INGEST_SPEEDUP, "ingest", fair, "the fastest peer"),
+            ("Speed", bars.HOST_SPEEDUP, "train", host, "lightgbm-cpu"),
+        ]:
+            if bar := table.get(self.name):
+                verdict = self._not_judged() or self._race(step, rivals, bar)
+                yield f"{title} bar, {bar:g}x {rival}: {verdict}"
+        if limit := bars.GPU_GIGABYTES.get(self.name):
+            verdict = self._not_judged() or bars.verdict(
+                self.results[_ON_GPU].gpu_bytes <= limit * 1e9
+            )
+            yield f"Memory bar, {limit:g} GB on the GPU: {verdict}"
+
+    def _not_judged(self) -> str | None:
         if not self.standard:
-            verdict = "not judged, because the workload was resized"
-        elif "gpu_gbm-cuda" not in self.results:
-            verdict = "not judged, because gpu_gbm has no GPU result"
-        elif not any(PEERS[name].on_gpu for name in self.results if name in PEERS):
-            verdict = "not judged, because no peer has a GPU result"
-        else:
-            verdict = bars.verdict((self.speedup("gpu_gbm-cuda") or 0) >= bar)
-        return f"Speed bar, {bar:g}x the fastest peer: {verdict}"
+            return "not judged, because the workload was resized"
+        return None if _ON_GPU in self.results else "not judged, because gpu_gbm has no GPU result"
+
+    def _race(self, step: str, rivals: list[str], bar: float) -> str:
+        if not rivals:
+            return "not judged, because no fitting peer has a result"
+        ours, *theirs = (getattr(self.results[name], step) for name in [_ON_GPU, *rivals])
+        return f"{bars.verdict(min(theirs) / ours >= bar)} ({min(theirs) / ours:.2f}x)"
 
     def _quality_verdict(self) -> Iterator[str]:
         ours = next((name for name in self.results if name in OURS), None)
@@ -79,6 +97,4 @@ class Report:
         if ours and theirs:
             higher_is_better = metric_for(self.work).higher_is_better
             lead = bars.lead(self.score(ours), self.score(theirs), higher_is_better)
-            verdict = bars.verdict(lead >= -bars.QUALITY_MARGIN)
-            margin = f"{bars.QUALITY_MARGIN:.1%}"
-            yield f"Quality bar, within {margin} of {theirs}: {verdict} ({lead:+.2%})"
+            yield bars.quality_line(lead, theirs)

@@ -16,6 +16,7 @@ from bench.contenders import CONTENDERS, Contender
 from bench.workloads import Array, Workload
 
 WARM_UP_ROWS = 24_000  # a whole number of queries
+WARM_UP_TREES = 2
 WATCH_SECONDS = 0.02
 
 Outcome = TypeVar("Outcome")
@@ -45,11 +46,15 @@ def describe(error: Exception) -> NoResult:
     return NoResult(f"failed: {type(error).__name__}: {message}")
 
 
-def time_training(contender: Contender, work: Workload, trees: int) -> Result:
-    """After a two-tree warm-up on a slice of the workload."""
+def time_training(
+    contender: Contender, work: Workload, trees: int, warm_up: int = WARM_UP_TREES
+) -> Result:
+    """After a warm-up of a few trees on a slice of the workload."""
     steps, rows = contender.steps(work), work.train_rows
     x, y, test_x = work.x[:rows], work.y[:rows], work.x[rows:]
-    steps.predict(steps.train(steps.ingest(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS]), 2), test_x[:100])
+    steps.predict(
+        steps.train(steps.ingest(x[:WARM_UP_ROWS], y[:WARM_UP_ROWS]), warm_up), test_x[:100]
+    )
 
     start = time.perf_counter()
     data = steps.ingest(x, y)

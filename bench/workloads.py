@@ -20,18 +20,23 @@ Array: TypeAlias = Any
 @dataclass(frozen=True)
 class Workload:
     objective: str
-    x: Array  # host float32, dense or CSR; the last eleventh is the test set
+    x: Array  # host float32, dense or CSR; the test rows come last
     y: Array
     leaves: int = 255
     min_hessian: float = 100
     categorical: tuple[int, ...] = ()
     classes: int = 1
     query_size: int = 0
+    test_rows: int = 0  # 0 stands for an eleventh of the rows
 
     @property
     def train_rows(self) -> int:
-        rows = len(self.y) * 10 // 11
+        rows = len(self.y) - self.test_rows if self.test_rows else len(self.y) * 10 // 11
         return rows - rows % (self.query_size or 1)
+
+    @property
+    def shape(self) -> str:
+        return f"{self.train_rows:,} x {self.x.shape[1]:,}"
 
     def query_sizes(self, rows: int) -> list[int] | None:
         return [self.query_size] * (rows // self.query_size) if self.query_size else None
@@ -46,6 +51,12 @@ class Draw:
 
     def host(self, array: Array) -> Array:
         return array if self.xp is np else array.get()
+
+    def csr(self, value: Array, column: Array, width: int) -> Array:
+        """A host matrix from [row, entry] arrays, whose columns ascend within each row."""
+        starts = np.arange(len(value) + 1, dtype=np.int32) * value.shape[1]
+        parts = self.host(value).ravel(), self.host(column).ravel(), starts
+        return scipy.sparse.csr_matrix(parts, shape=(len(value), width))
 
     def normal(self, *shape: int) -> Array:
         return self.random.standard_normal(shape, dtype=np.float32)
@@ -138,10 +149,22 @@ def allstate(draw: Draw, rows: int) -> Workload:
             value[:, j] = latent[:, j]
         else:
             latent[:, j] = draw.normal(width)[code]
-    starts = np.arange(rows + 1, dtype=np.int32) * len(widths)
-    parts = draw.host(value).ravel(), draw.host(column).ravel(), starts
-    x = scipy.sparse.csr_matrix(parts, shape=(rows, sum(widths)))
+    x = draw.csr(value, column, sum(widths))
     return Workload("binary", x, draw.labels(draw.teacher(latent, 5) - 3))
+
+
+def text(draw: Draw, rows: int) -> Workload:
+    """Word counts. The word of rank k is drawn with a chance in proportion to 1 / k."""
+    xp, vocabulary, length = draw.xp, 1_000_000, 50
+    ranks = (vocabulary - length) ** draw.random.random((rows, length))
+    word = xp.sort(ranks.astype(np.int32) - 1, axis=1)
+    for j in range(1, length):  # a word that is drawn again gives way to the next rarer one
+        word[:, j] = xp.maximum(word[:, j], word[:, j - 1] + 1)
+    count = xp.floor(xp.exp(0.7 * xp.abs(draw.normal(rows, length))))
+    meaning = draw.normal(vocabulary) ** 3 / xp.arange(1, vocabulary + 1) ** 0.2
+    logit = (meaning[word] * xp.log1p(count)).sum(axis=1)
+    y = draw.labels(2 * (logit - logit.mean()) / logit.std())
+    return Workload("binary", draw.csr(count, word, vocabulary), y)
 
 
 def small(draw: Draw, rows: int) -> Workload:
@@ -159,6 +182,7 @@ WORKLOADS: dict[str, tuple[Callable[[Draw, int], Workload], int]] = {
     "covtype": (covtype, 581_000),
     "airline": (airline, 10_000_000),
     "allstate": (allstate, 4_000_000),
+    "text": (text, 1_000_000),
     "small": (small, 50_000),
 }
 

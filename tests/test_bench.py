@@ -57,6 +57,65 @@ def test_one_command_times_every_objective_and_a_validation_set(capsys):
     assert sorted(timed) == sorted([*BUILT_IN, "auc"])
 
 
+@pytest.mark.parametrize(
+    ("name", "ours", "lines"),
+    [
+        ("covtype", (1, 4, 0), ["Speed.*: MISSED", r"Ingest.*: met \(6.00x"]),
+        ("covtype", (4, 1, 0), ["Speed.*: met", "Ingest.*: MISSED"]),
+        ("text", (1, 2, 9e9), ["3x lightgbm-cpu: met", "Memory.*: MISSED"]),
+        ("text", (1, 4, 7e9), ["3x lightgbm-cpu: MISSED", "Memory.*: met"]),
+    ],
+)
+def test_each_bar_judges_its_own_figure(name, ours, lines):
+    work = workloads.make("small", scale=0.002)
+    predicted, (ingest, train, gpu_bytes) = np.zeros(len(work.y) - work.train_rows), ours
+    outcomes = {
+        "gpu_gbm-cuda": Result(ingest, train, 1, predicted, gpu_bytes=gpu_bytes),
+        "catboost": Result(6, 5, 1, predicted),
+        "lightgbm-cpu": Result(7, 9, 1, predicted),
+    }
+    text = "\n".join(Report(name, work, outcomes, standard=True).lines())
+    assert all(re.search(line, text) for line in lines)
+
+
+def test_text_has_fifty_words_a_row_and_a_long_tail():
+    x = workloads.make("text", scale=0.002).x
+    assert (x.shape[1], x.has_canonical_format, set(x.getnnz(axis=1))) == (10**6, True, {50})
+    counts = x.getnnz(axis=0)
+    assert counts[1000:10_000].sum() == pytest.approx(counts[100_000:].sum(), rel=0.1)
+
+
+def test_one_command_times_every_saving(capsys):
+    from bench import savings
+
+    assert savings.main(["--device", "cpu", "--scale", "0.0003", "--trees", "2"]) == 0
+    printed = capsys.readouterr().out
+    for row in ["default storage", "GOSS", "bagging_fraction=0.1", "feature_fraction=0.1"]:
+        assert re.search(rf"\| {row} \| [\d.]+ \| [\d.]+x \| [\d.]+ \|", printed)
+    assert printed.count("not judged") == 3
+
+
+def test_the_ablation_writes_a_table_and_a_plot(tmp_path):
+    for package in ("matplotlib", "pandas", "pyarrow"):
+        pytest.importorskip(package)
+    import pandas as pd
+
+    from bench import ablation
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(3000), "kind": rng.choice(["a", "b", "c", None], 3000)})
+    table["target"], table["is_test"] = table["kind"] == "b", np.arange(3000) % 5 == 0
+    table.to_parquet(tmp_path / "toy.parquet")
+    files = ["--table", str(tmp_path / "toy.parquet"), "--out", str(tmp_path)]
+    assert ablation.main(["--workloads", "--rates", "0.8", "--trees", "2", *files]) == 0
+    text = (tmp_path / "ablation.md").read_text()
+    assert "toy as one-hot, 2,400 x 4" in text
+    assert re.findall(r"^\| (.*?) \| \d+%.* 1\.0000 \|", text, re.MULTILINE) == list(
+        ablation.STYLES
+    )
+    assert (tmp_path / "ablation.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_quality_compares_a_table_with_strings(tmp_path, capsys):
     for package in ("lightgbm", "pandas", "pyarrow"):
         pytest.importorskip(package)
