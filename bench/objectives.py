@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import gpu_gbm as lgb
-from bench import bars, gpu, workloads
+from bench import bars, gpu, variants, workloads
 from bench.workloads import Array
 from gpu_gbm.devices import usable_cores
 
@@ -70,12 +70,9 @@ class Race:
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench.objectives", description=__doc__)
+    parser = variants.new_parser("objectives", __doc__)
     add = parser.add_argument
     add("objectives", nargs="*", help=f"any of {', '.join(LABELS)} (default: all)")
-    add("--device", choices=["cuda", "cpu"], default="cuda" if gpu.name() else "cpu")
-    add("--trees", type=int, default=100, help="boosting rounds (default: 100)")
-    add("--scale", type=float, default=1.0, help=f"share of {ROWS:,} rows (default: 1)")
     add("--leaves", type=int, default=255, help="default: 255")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.objectives if name not in LABELS]:

@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.linear import LinearArrays
 from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
@@ -25,6 +26,7 @@ from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CpuGrower
 from .growth.walk import CpuWalker
+from .linear import linear_sums
 from .packing import CpuPacking
 from .partition import partition
 from .predict import ForestPredictor
@@ -82,6 +84,11 @@ class CpuBackend:
 
     def walker(self, data: BinnedData) -> Walker:
         return CpuWalker(self._threads, data)
+
+    def linear_sums(
+        self, forest: LinearArrays, values: Array, leaves: Array, first_tree: int, classes: int
+    ) -> Array:
+        return linear_sums(self._threads, forest, values, leaves, first_tree, classes)
 
     def predictor(self, forest: PackedForest) -> Predictor:
         return ForestPredictor(self._threads, forest)

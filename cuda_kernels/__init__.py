@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.exact_sum import combine_groups
 from gpu_gbm.backend.fusion import Fold, Formula, Fused, fuse
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.linear import LinearArrays
 from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
@@ -26,6 +27,7 @@ from .exact_sum import exact_sum, limbs_by_group
 from .formulas import compile_program
 from .growth.grower import CudaGrower
 from .growth.walk import CudaWalker
+from .linear import linear_sums
 from .packing import CudaPacking
 from .partition import partition
 from .predict import ForestPredictor
@@ -80,6 +82,11 @@ class CudaBackend:
 
     def walker(self, data: BinnedData) -> Walker:
         return CudaWalker(self._gpu, data)
+
+    def linear_sums(
+        self, forest: LinearArrays, values: Array, leaves: Array, first_tree: int, classes: int
+    ) -> Array:
+        return linear_sums(self._gpu, forest, values, leaves, first_tree, classes)
 
     def predictor(self, forest: PackedForest) -> Predictor:
         return ForestPredictor(self._gpu, forest)

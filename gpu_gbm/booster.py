@@ -212,6 +212,7 @@ class Booster(Inspection):
         if not math.isfinite(value):
             raise InputError(f"A leaf's value must be finite, not {value}.")
         forest = self._model.forest
+        forest.require_constant_leaves("set_leaf_output")
         forest.leaves["value"][forest.leaf_position(tree_id, leaf_id)] = value
         return self._edit(self._model)
 

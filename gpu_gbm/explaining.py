@@ -12,8 +12,7 @@ from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer
 from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
-from gpu_gbm.data.ragged import owners
-from gpu_gbm.data.sparse_input import as_csr
+from gpu_gbm.data.sparse_input import as_csr, dense_rows
 from gpu_gbm.errors import InputError
 from gpu_gbm.extras import require
 from gpu_gbm.model.model import Model
@@ -31,6 +30,7 @@ class TreeShap:
     """Some of a model's trees, toured on each device that has needed them."""
 
     def __init__(self, model: Model, trees: tuple[int, int]) -> None:
+        model.forest.require_constant_leaves("SHAP (pred_contrib)")
         self.trees, self._model = trees, model.between(*trees)
         self._packed = pack(self._model.forest, model.classes)
         self._tour = plan_tour(self._model.forest, self._packed)
@@ -84,7 +84,9 @@ class TreeShap:
             for begin in range(0, rows, height):
                 part = slice(begin, min(begin + height, rows))
                 batch = (
-                    _dense(xp, matrix.values, part, positions) if sparse else matrix.values[part]
+                    dense_rows(xp, matrix.values, part, positions)
+                    if sparse
+                    else matrix.values[part]
                 )
                 with backend.active():
                     if input_gpu is not None:
@@ -119,7 +121,7 @@ def dense_features(schema: Schema, matrix: Matrix) -> HostArray:
     values = on_host(matrix.values, matrix.device_index)
     positions = schema.locate(matrix.names, values.shape[1])
     if isinstance(values, SparseMatrix):
-        values = _dense(np, as_csr(np, values), slice(0, len(values)), positions)
+        values = dense_rows(np, as_csr(np, values), slice(0, len(values)), positions)
     return np.asarray(values[:, positions])
 
 
@@ -152,16 +154,6 @@ def _labelled(schema: Schema, features: HostArray) -> HostArray:
         ]
         shown[:, feature] = np.array(texts, object)[rows]
     return shown
-
-
-def _dense(xp: Any, matrix: SparseMatrix, rows: slice, positions: HostArray) -> Array:
-    """Those rows of a CSR matrix, with feature f as column `positions[f]` unless that is -1."""
-    starts = matrix.starts[rows.start : rows.stop + 1]
-    entries = slice(int(starts[0]), int(starts[-1]))
-    columns = xp.asarray(positions)[matrix.indices[entries]]
-    dense = xp.zeros((len(starts) - 1, int(positions.max()) + 2), matrix.dtype)
-    dense[owners(xp, starts - starts[0]), columns] = matrix.values[entries]
-    return dense[:, :-1]  # the last column caught the others
 
 
 def _sparse(xp: Any, table: Array, columns: HostArray, by_row: bool) -> Any:

@@ -10,7 +10,9 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.extras import require
 from gpu_gbm.model import dump, writer
+from gpu_gbm.model.export import check_exportable
 from gpu_gbm.model.forest import CATEGORICAL
 from gpu_gbm.model.model import Model
 
@@ -41,6 +43,17 @@ class Inspection(ABC):
     ) -> Self:
         writer.save(self.model_to_string(num_iteration, start_iteration, importance_type), filename)
         return self
+
+    def to_lightgbm(
+        self, num_iteration: int | None = None, start_iteration: int = 0, *, tool: str | None = None
+    ) -> Any:
+        """The model as a `lightgbm.Booster`, which shap, Treelite and onnxmltools insist on.
+
+        `tool` is "shap", "treelite" or "onnx", and refuses a model that this tool would get wrong.
+        """
+        model = self._cut(start_iteration, num_iteration)
+        check_exportable(model, tool)
+        return require("lightgbm", extra="lightgbm").Booster(model_str=writer.to_text(model))
 
     def feature_importance(
         self, importance_type: str = "split", iteration: int | None = None
@@ -110,6 +123,7 @@ class Inspection(ABC):
     def _bound(self, extreme: np.ufunc) -> float:
         """Added in the order of prediction, so that rounding cannot take a score past it."""
         model = self._model
+        model.forest.require_constant_leaves("A bound on the scores")
         if not model.iterations:
             return 0.0
         by_tree = extreme.reduceat(model.forest.leaves["value"], model.forest.leaf_starts[:-1])

@@ -16,6 +16,7 @@ from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
 from gpu_gbm.data.sparse_input import as_csr
 from gpu_gbm.errors import InputError
 from gpu_gbm.explaining import TreeShap
+from gpu_gbm.linear import LinearPredictor
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.packing import pack
 from gpu_gbm.params import DECLARATIONS, Params, canonical
@@ -118,8 +119,14 @@ class Scorer:
         device = choice.backend.name, choice.backend.description
         if device not in self._predictors:
             with choice.backend.active():
-                self._predictors[device] = choice.backend.predictor(self._packed)
+                self._predictors[device] = self._load(choice.backend)
         return choice, self._predictors[device]
+
+    def _load(self, backend: Backend) -> Predictor:
+        forest = self.model.forest
+        if forest.linear:
+            return LinearPredictor(backend, self._packed, forest, forest.linear)
+        return backend.predictor(self._packed)
 
     @cached_property
     def _packed(self) -> PackedForest:

@@ -19,6 +19,7 @@ from gpu_gbm.predicting import Scorer
 
 def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[str, Any]) -> Model:
     """It learns by the model's own parameters and runs as `running` says, both with `changes`."""
+    model.forest.require_constant_leaves("Refitting")
     if model.objective is None:
         raise InputError("A model with a custom objective cannot be refitted.")
     if "objective" not in model.parameters:

@@ -14,6 +14,7 @@ from gpu_gbm.predicting import Scorer
 
 def check_continues(model: Model, params: Params, train_set: Dataset) -> None:
     """Raise unless the new trees can join the old ones in one forest."""
+    model.forest.require_constant_leaves("Continued training")
     if model.classes != params.num_class:
         raise InputError(
             f"The model to continue has num_class={model.classes}, not {params.num_class}."

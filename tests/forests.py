@@ -1,13 +1,14 @@
 """Random models that use every kind of split, data that probes them, and a plain walk as oracle."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from gpu_gbm import Booster
 from gpu_gbm.backend.binning import ZERO
 from gpu_gbm.model import writer
-from gpu_gbm.model.forest import BRANCH, LEAF, TREE, Forest
+from gpu_gbm.model.forest import BRANCH, FORMULA, LEAF, TERM, TREE, Forest, LinearLeaves
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Schema
 
@@ -63,6 +64,21 @@ def random_model(seed, features=6, classes=1, iterations=5, categories=CATEGORIE
     sizes = rng.permutation([1, 2, *rng.integers(3, 40, classes * iterations - 2)])
     forest = Forest.join([random_tree(rng, leaves, features, categories) for leaves in sizes])
     return model_of(forest, features, classes, **fields)
+
+
+def with_linear_leaves(model):
+    """Up to three terms a leaf. Every third tree stays an ordinary one."""
+    rng, forest = np.random.default_rng(0), model.forest
+    in_tree = np.arange(len(forest)) % 3 != 2
+    linear, formulas = (
+        np.repeat(in_tree, forest.trees["leaves"]),
+        np.zeros(len(forest.leaves), FORMULA),
+    )
+    formulas["constant"] = forest.leaves["value"] + linear * rng.normal(size=len(linear))
+    formulas["terms"] = linear * rng.integers(4, size=len(linear))
+    features = rng.integers(len(model.schema.names), size=formulas["terms"].sum())
+    terms = np.array([(feature, rng.normal()) for feature in features], TERM)
+    return replace(model, forest=replace(forest, linear=LinearLeaves(in_tree, formulas, terms)))
 
 
 def booster_of(model, device="cpu", **params):

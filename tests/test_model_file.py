@@ -151,7 +151,7 @@ def test_huge_codes_stay_small_and_stop_lightgbm(device):
         ("cat_boundaries=0 2", "cat_boundaries=0 9", "2 values of cat_threshold"),
         ("decision_type=10", "decision_type=14", "decision_type"),
         ("leaf_value=1", "leaf_value=one", "'one'"),
-        ("is_linear=0", "is_linear=1", "linear trees"),
+        ("is_linear=0", "is_linear=1", "0 values of leaf_const"),
         ('"format":1', '"format":2', "newer gpu_gbm"),
     ],
 )

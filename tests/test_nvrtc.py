@@ -15,7 +15,14 @@ from scipy.sparse import csc_array, csr_array
 
 import gpu_gbm as lgb
 from tests.emulator import machine, real
-from tests.forests import booster_of, chain, model_of, probing_data, random_model
+from tests.forests import (
+    booster_of,
+    chain,
+    model_of,
+    probing_data,
+    random_model,
+    with_linear_leaves,
+)
 
 KERNEL_FILES = sorted(Path(__file__).parents[1].glob("cuda_kernels/**/*.cu*"))
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # it adds these to ours
@@ -91,6 +98,7 @@ def other_runs():
     for features in (6, 900):  # keys that are staged, and keys that are not
         model = booster_of(random_model(6, features=features, iterations=60), H100)
         model.predict(csr_array(probing_data(6, 2, features=features)))
+    booster_of(with_linear_leaves(random_model(6)), H100).predict(probing_data(6, 2))
     one_hot = np.eye(8, dtype=np.float32)[rng.integers(0, 8, len(x))]
     for form in np.asarray, csc_array:
         lgb.Dataset(form(one_hot), params={"device_type": H100, "verbose": -1}).construct()

@@ -7,6 +7,7 @@ from gpu_gbm.backend.binned import BinnedData
 from gpu_gbm.backend.binning import Binning
 from gpu_gbm.backend.fusion import Fold, Formula, Fused
 from gpu_gbm.backend.growth import Grower, GrowthSettings, RowSample, Walker
+from gpu_gbm.backend.linear import LinearArrays
 from gpu_gbm.backend.packing import Packing
 from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
@@ -66,6 +67,14 @@ class Backend(Protocol):
 
     def walker(self, data: BinnedData) -> Walker:
         """Get ready to send the rows of `data` down grown trees."""
+
+    def linear_sums(
+        self, forest: LinearArrays, values: Array, leaves: Array, first_tree: int, classes: int
+    ) -> Array:
+        """float64 [row, class]: the sums of the outputs of `leaves`, added in the trees' order.
+
+        `values` is float64 [row, column] and `leaves` is int32 [row, tree], both in C order.
+        """
 
     def predictor(self, forest: PackedForest) -> Predictor:
         """Load a forest for prediction from raw values."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.packing import starts_of
-from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.data.ragged import owners, pick, spans
 from gpu_gbm.errors import InputError
@@ -67,6 +67,16 @@ def sparse_rows(xp: Any, matrix: SparseMatrix, rows: Array) -> SparseMatrix:
         indices = spans(xp, firsts, copies).astype(np.int32)
     shape = len(rows), matrix.shape[1]
     return SparseMatrix(shape, matrix.by_row, starts, indices, matrix.values[entries])
+
+
+def dense_rows(xp: Any, matrix: SparseMatrix, rows: slice, positions: HostArray) -> Array:
+    """Those rows of a CSR matrix, with feature f as column `positions[f]` unless that is -1."""
+    starts = matrix.starts[rows.start : rows.stop + 1]
+    entries = slice(int(starts[0]), int(starts[-1]))
+    columns = xp.asarray(positions)[matrix.indices[entries]]
+    dense = xp.zeros((len(starts) - 1, int(positions.max()) + 2), matrix.dtype)
+    dense[owners(xp, starts - starts[0]), columns] = matrix.values[entries]
+    return dense[:, :-1]  # the last column caught the others
 
 
 def _check_coordinates(data: Any) -> None:

@@ -6,7 +6,10 @@ Nothing here recurses, because a tree may be deeper than Python's stack.
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from gpu_gbm.model.forest import CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT, Forest
+from gpu_gbm.model.format import TERM_LISTS
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import UNUSED
 
@@ -128,16 +131,18 @@ def _tree(index: int, tree: Forest, hook: Hook) -> Any:
 
 def _leaves(tree: Forest, hook: Hook) -> dict[int, Any]:
     """By the number with which a branch names them."""
-    leaves = tree.leaves.tolist()
-    if len(leaves) == 1:
-        value, _, count = leaves[0]
-        return {~0: hook({"leaf_value": value, "leaf_count": count})}
-    return {
-        ~leaf: hook(
-            {"leaf_index": leaf, "leaf_value": value, "leaf_weight": weight, "leaf_count": count}
-        )
-        for leaf, (value, weight, count) in enumerate(leaves)
-    }
+    nodes = [
+        {"leaf_index": leaf, "leaf_value": value, "leaf_weight": weight, "leaf_count": count}
+        for leaf, (value, weight, count) in enumerate(tree.leaves.tolist())
+    ]
+    if len(nodes) == 1:
+        del nodes[0]["leaf_index"], nodes[0]["leaf_weight"]
+    if (linear := tree.linear) and linear.in_tree[0]:
+        by_leaf = np.split(linear.terms, linear.term_starts[1:-1])
+        for node, formula, terms in zip(nodes, linear.formulas, by_leaf, strict=True):
+            node["leaf_const"] = float(formula["constant"])
+            node |= {key: terms[field].tolist() for key, field in TERM_LISTS.items()}
+    return {~leaf: hook(node) for leaf, node in enumerate(nodes)}
 
 
 def _row(tree: int, node: Node, names: Sequence[str]) -> Node:

@@ -26,6 +26,8 @@ BRANCH = np.dtype(
 )
 LEAF = np.dtype([("value", np.float64), ("weight", np.float64), ("count", np.int64)])
 TREE = np.dtype([("leaves", np.int32), ("shrinkage", np.float64)])
+FORMULA = np.dtype([("constant", np.float64), ("terms", np.int32)])
+TERM = np.dtype([("feature", np.int32), ("coefficient", np.float64)])
 
 CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT = 1, 2, 2
 MISSING_NONE, MISSING_ZERO, MISSING_NAN = 0, 1, 2
@@ -37,6 +39,35 @@ def run_starts(sizes: HostArray) -> HostArray:
 
 
 @dataclass(frozen=True, eq=False)
+class LinearLeaves:
+    """What LightGBM's `linear_tree` adds to a forest: each leaf is a constant plus some terms.
+
+    A leaf's ordinary value serves when a feature of its terms is NaN.
+    """
+
+    in_tree: HostArray  # bool; in the other trees a leaf's constant is its value, without terms
+    formulas: HostArray  # FORMULA, one for each leaf
+    terms: HostArray  # TERM
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([part.in_tree for part in parts]),
+            np.concatenate([part.formulas for part in parts]),
+            np.concatenate([part.terms for part in parts]),
+        )
+
+    def of(self, trees: slice, leaves: slice) -> Self:
+        terms = slice(self.term_starts[leaves.start], self.term_starts[leaves.stop])
+        return type(self)(self.in_tree[trees], self.formulas[leaves], self.terms[terms])
+
+    @cached_property
+    def term_starts(self) -> HostArray:
+        """Each leaf's first term, and then the number of terms."""
+        return run_starts(self.formulas["terms"])
+
+
+@dataclass(frozen=True, eq=False)
 class Forest:
     """Trees one after another. A tree of n leaves has n - 1 branches, the first being its root."""
 
@@ -44,15 +75,18 @@ class Forest:
     branches: HostArray  # BRANCH
     leaves: HostArray  # LEAF
     categories: HostArray  # int64; ascending within each branch's run
+    linear: LinearLeaves | None = None
 
     @classmethod
     def join(cls, forests: Sequence[Self]) -> Self:
-        """The trees of all `forests`, in order; no forests give an empty one."""
+        """The trees of all `forests`, in order. Either all have linear leaves, or none has."""
+        linear = [forest.linear for forest in forests if forest.linear]
         return cls(
             np.concatenate([np.empty(0, TREE), *(forest.trees for forest in forests)]),
             np.concatenate([np.empty(0, BRANCH), *(forest.branches for forest in forests)]),
             np.concatenate([np.empty(0, LEAF), *(forest.leaves for forest in forests)]),
             np.concatenate([np.empty(0, np.int64), *(forest.categories for forest in forests)]),
+            LinearLeaves.join(linear) if linear else None,
         )
 
     def __len__(self) -> int:
@@ -61,12 +95,18 @@ class Forest:
     def between(self, first: int, last: int) -> Self:
         """Trees `first` to `last`, exclusive, sharing this forest's memory."""
         first_branch, last_branch = self.branch_starts[[first, last]]
+        trees, leaves = slice(first, last), slice(self.leaf_starts[first], self.leaf_starts[last])
         return type(self)(
-            self.trees[first:last],
+            self.trees[trees],
             self.branches[first_branch:last_branch],
-            self.leaves[self.leaf_starts[first] : self.leaf_starts[last]],
+            self.leaves[leaves],
             self.categories[self.category_starts[first_branch] : self.category_starts[last_branch]],
+            self.linear.of(trees, leaves) if self.linear else None,
         )
+
+    def require_constant_leaves(self, action: str) -> None:
+        if self.linear:
+            raise InputError(f"{action} cannot work on a model with linear trees (linear_tree).")
 
     def leaf_position(self, tree: int, leaf: int) -> int:
         """Where a leaf that the user names is in `leaves`."""

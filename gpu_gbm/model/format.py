@@ -27,6 +27,9 @@ INTERNAL_LISTS = {
     "internal_weight": "weight",
     "internal_count": "count",
 }
+# A linear tree has these too, with their fields of FORMULA and TERM.
+FORMULA_LISTS = {"leaf_const": "constant", "num_features": "terms"}
+TERM_LISTS = {"leaf_features": "feature", "leaf_coeff": "coefficient"}
 
 # A split's bit set is as long as its largest code. A feature with a code this large has its codes
 # stored as positions in a table, which only our own line holds.

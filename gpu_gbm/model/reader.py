@@ -20,11 +20,14 @@ from gpu_gbm.model.coding import Coding, Codings, Kind, Label, as_label
 from gpu_gbm.model.forest import (
     BRANCH,
     CATEGORICAL,
+    FORMULA,
     LEAF,
     MISSING_NAN,
     MISSING_SHIFT,
+    TERM,
     TREE,
     Forest,
+    LinearLeaves,
     run_starts,
 )
 from gpu_gbm.model.model import Model
@@ -176,8 +179,6 @@ def _records(trees: Sequence[Fields], lists: Fields, sizes: HostArray, dtype: An
 
 
 def _forest(trees: Sequence[Fields], features: int) -> Forest:
-    linear = any(tree.get("is_linear", "0") != "0" for tree in trees)
-    _require(not linear, "linear trees are not supported yet")
     records = np.array(
         [(int(tree["num_leaves"]), float(tree.get("shrinkage", 1))) for tree in trees], TREE
     )
@@ -192,7 +193,28 @@ def _forest(trees: Sequence[Fields], features: int) -> Forest:
     _require(np.isfinite(leaves["value"]), "a leaf value is not finite")
     _check_links(branches, sizes)
     categories = _read_categories(trees, branches, run_starts(sizes - 1))
-    return Forest(records, branches, leaves, categories)
+    linear = _linear_leaves(trees, sizes, leaves["value"], features)
+    return Forest(records, branches, leaves, categories, linear)
+
+
+def _linear_leaves(
+    trees: Sequence[Fields], sizes: HostArray, values: HostArray, features: int
+) -> LinearLeaves | None:
+    in_tree = np.array([int(tree.get("is_linear", 0)) != 0 for tree in trees], bool)
+    if not in_tree.any():
+        return None
+    formulas = np.zeros(len(values), FORMULA)
+    formulas["constant"] = values
+    listed = _records(trees, fmt.FORMULA_LISTS, sizes * in_tree, FORMULA)
+    formulas[np.repeat(in_tree, sizes)] = listed
+    _require(formulas["terms"] >= 0, "a linear leaf has a negative num_features")
+    term_counts = np.diff(run_starts(formulas["terms"])[run_starts(sizes)])
+    terms = _records(trees, fmt.TERM_LISTS, term_counts, TERM)
+    exists = (terms["feature"] >= 0) & (terms["feature"] < features)
+    _require(exists, "a linear leaf names a feature that does not exist")
+    numbers = np.append(formulas["constant"], terms["coefficient"])
+    _require(np.isfinite(numbers), "a linear leaf has a number that is not finite")
+    return LinearLeaves(in_tree, formulas, terms)
 
 
 def _check_links(branches: HostArray, leaves: HostArray) -> None:

@@ -132,7 +132,7 @@ def _trees(forest: Forest) -> list[str]:
         lists |= {key: _lists(records[field], starts) for key, field in fields.items()}
     words, word_starts = _bitsets(forest, branches["category_count"][categorical])
 
-    blocks = []
+    blocks, linear_lines = [], _linear_lines(forest)
     for tree, shrinkage in enumerate(_lists(forest.trees["shrinkage"], one_each)):
         lines = [f"Tree={tree}", *(f"{key}={texts[tree]}" for key, texts in lists.items())]
         if sets[tree]:
@@ -140,8 +140,25 @@ def _trees(forest: Forest) -> list[str]:
             own_words = words[bounds[0] : bounds[-1]]
             lines.append("cat_boundaries=" + " ".join(map(str, (bounds - bounds[0]).tolist())))
             lines.append("cat_threshold=" + " ".join(map(str, own_words.tolist())))
-        blocks.append(_lines([*lines, "is_linear=0", f"shrinkage={shrinkage}", "", ""]))
+        blocks.append(_lines([*lines, *linear_lines[tree], f"shrinkage={shrinkage}", "", ""]))
     return blocks
+
+
+def _linear_lines(forest: Forest) -> list[list[str]]:
+    """For each tree, `is_linear` and the lists that follow from it."""
+    linear, ordinary = forest.linear, ["is_linear=0"]
+    if linear is None:
+        return [ordinary] * len(forest)
+    lists: dict[str, list[str]] = {}
+    for records, starts, fields in (
+        (linear.formulas, forest.leaf_starts, fmt.FORMULA_LISTS),
+        (linear.terms, linear.term_starts[forest.leaf_starts], fmt.TERM_LISTS),
+    ):
+        lists |= {key: _lists(records[field], starts) for key, field in fields.items()}
+    return [
+        ["is_linear=1", *(f"{key}={lists[key][tree]}" for key in lists)] if is_linear else ordinary
+        for tree, is_linear in enumerate(linear.in_tree)
+    ]
 
 
 def _bitsets(forest: Forest, sizes: HostArray) -> tuple[HostArray, HostArray]:
