@@ -90,6 +90,8 @@ def other_runs():
     run(H100, x, x[:, 0], {"objective": "regression"})
     run(H100, x, x[:, 0], {"objective": "regression"}, categorical=[1])
     run(H100, x, x[:, 0] > 0, {"objective": "binary"}, categorical=[1])
+    shaped = {"boosting": "goss", "learning_rate": 2, "monotone_constraints": [1, 0, 0]}
+    run(H100, x, x[:, 0], shaped, categorical=[1])
     run(H100, x, x[:, 0], {"objective": "quantile"})
     run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}
