@@ -139,14 +139,18 @@ def explanation(schema: Schema, features: HostArray, contributions: HostArray) -
         table[:, :-1],
         base_values=table[:, -1],
         data=features,
-        display_data=_labelled(schema, features) if schema.categorical_features else None,
+        display_data=_labelled(schema, features),
         feature_names=list(schema.names),
     )
 
 
-def _labelled(schema: Schema, features: HostArray) -> HostArray:
+def _labelled(schema: Schema, features: HostArray) -> HostArray | None:
+    """`features` with categories as their labels, if it has any."""
+    coded = {feature for feature, coding in schema.codings.items() if coding.has_labels}
+    if not (coded := coded.union(schema.categorical_features)):
+        return None
     shown = features.astype(object)
-    for feature in schema.categorical_features:
+    for feature in coded:
         codes, rows = np.unique(features[:, feature], return_inverse=True)
         texts = [
             schema.category_text(feature, int(code)) if -1 < code < np.inf else "missing"

@@ -135,12 +135,13 @@ def test_quality_compares_a_table_with_strings(tmp_path, capsys):
     assert re.search(r"toy +rmse .* met", capsys.readouterr().out)
 
 
-def test_one_command_times_prediction(capsys):
+def test_one_command_times_prediction(capsys, monkeypatch):
     pytest.importorskip("lightgbm")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # on a busy machine, LightGBM's threads spin
     tiny = ["--rows", "2000", "--trees", "3", "--seconds", "0.01"]
     assert prediction.main(["--contenders", "gpu_gbm-cpu", "lightgbm-cpu", *tiny]) == 0
     printed, number = capsys.readouterr().out, r" +[\d,]+\.\d+"
-    assert re.search(rf"gpu_gbm-cpu{number} +-{number * 2}({number}| +refused)\n", printed)
+    assert re.search(rf"gpu_gbm-cpu{number} +-{number * 3}\n", printed)
     assert re.search(rf"lightgbm-cpu{number} +-{number * 3}\n", printed)
     assert "gpu_gbm-cpu at 2x lightgbm-cpu: not judged at this size" in printed
 

@@ -1,11 +1,9 @@
 """The pictures show the model's own numbers, and users' text as it was written."""
 
 import io
-import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import combinations
 from xml.etree import ElementTree as ET
 
@@ -21,6 +19,7 @@ from tests.forests import booster_of, chain, model_of, random_model
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("Agg")
 plt = pytest.importorskip("matplotlib.pyplot")
+pd = pytest.importorskip("pandas")
 
 NAMES = ['<b>$a$ "q" &amp; \\n \\$\\</b>', "city", "two\nlines", "constant"]
 CITIES = ["$5-$9", "<i>", "a\\N"]
@@ -40,12 +39,16 @@ def x():
     return values
 
 
+def as_frame(x):
+    city = pd.Categorical.from_codes(x[:, 1].astype(int), CITIES)
+    return pd.DataFrame(x, columns=NAMES).assign(city=city)
+
+
 @pytest.fixture(scope="module")
 def booster(x):
     y = x[:, 0] + 2 * (x[:, 1] == 0) + np.nan_to_num(x[:, 2], nan=-3)
-    data = lgb.Dataset(x, y, feature_name=NAMES, categorical_feature=[1])
-    trained = lgb.train({"num_leaves": 12, "verbose": -1}, data, 5)
-    return booster_of(replace(trained._model, pandas_categorical=json.dumps([CITIES])))
+    data = lgb.Dataset(as_frame(x), y)
+    return lgb.train({"num_leaves": 12, "verbose": -1}, data, 5)
 
 
 def texts_in(svg):
@@ -140,8 +143,8 @@ def test_graphviz_shows_text_as_it_is(booster):
 
 
 def test_shap_summary(booster, x):
-    ax = lgb.plot_shap_summary(booster, x, max_num_features=3)
-    values = booster.predict(x, pred_contrib=True)[:, :-1]
+    ax = lgb.plot_shap_summary(booster, as_frame(x).iloc[:, ::-1], max_num_features=3)
+    values = booster.predict(as_frame(x), pred_contrib=True)[:, :-1]
     order = np.argsort(np.abs(values).mean(axis=0))[1:]
     assert_array_equal([dots.get_offsets()[:, 0] for dots in ax.collections], values.T[order])
     assert {NAMES[0], CITIES[0]} <= set(drawn_texts(ax))
@@ -156,10 +159,19 @@ def test_shap_summary_of_classes(x):
     assert [len(dots.get_offsets()) for dots in ax.collections] == [50] * 4
 
 
-@pytest.mark.parametrize("lists", [[["a", "b"]], [CITIES, CITIES], {"0": 1}, [7]])
-def test_labels_that_do_not_fit_the_features_are_not_guessed(booster, lists):
-    model = booster_of(replace(booster._model, pandas_categorical=json.dumps(lists)))._model
-    assert model.schema.category_text(1, 0) == "0"
+@pytest.mark.parametrize(
+    ("low", "high", "dtype", "shown"),
+    [
+        ("S", "M", pd.CategoricalDtype(["XS", "S", "M"], ordered=True), {"≤ S or missing"}),
+        (7, 30, "category", {"is 7", "is 30"}),
+        ("2024-03-01", "2024-03-03", "datetime64[s]", {"≤ 2024-03-02 00:00:00 or missing"}),
+        (10, 20, "timedelta64[s]", {"≤ 15.000 s or missing"}),
+    ],
+)
+def test_a_split_is_shown_in_its_columns_terms(low, high, dtype, shown):
+    frame = pd.DataFrame({"a": pd.Series([low, high] * 100).astype(dtype)})
+    booster = lgb.train({"verbose": -1}, lgb.Dataset(frame, [0, 1] * 100), 1)
+    assert shown & set(drawn_texts(lgb.plot_tree(booster)))
 
 
 @pytest.mark.parametrize(

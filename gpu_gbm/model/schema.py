@@ -57,7 +57,8 @@ class Schema:
     def category_text(self, feature: int, code: int) -> str:
         """How people know a category: by its label, or else by its code."""
         labels = self.codings.get(feature, NUMBERS).labels
-        return str(labels[code] if 0 <= code < len(labels) else code)
+        label = labels[code] if 0 <= code < len(labels) else code
+        return label if isinstance(label, str) else str(label).removesuffix(".0")
 
     @property
     def pandas_categorical(self) -> list[list[Label]] | None:

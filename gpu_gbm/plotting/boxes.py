@@ -1,5 +1,6 @@
 """One tree as boxes of text, which matplotlib and graphviz both draw."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from gpu_gbm.backend.binning import ZERO
 from gpu_gbm.booster import Booster
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import NUMBERS, Kind
 from gpu_gbm.model.forest import (
     CATEGORICAL,
     DEFAULT_LEFT,
@@ -18,6 +20,7 @@ from gpu_gbm.model.forest import (
     Forest,
 )
 from gpu_gbm.model.model import Model
+from gpu_gbm.model.schema import Schema
 from gpu_gbm.plotting.text import number, wrapped
 
 ANSWERS = "yes", "no"  # on the edges to a box's children
@@ -127,7 +130,8 @@ def _describe_split(model: Model, tree: Forest, fork: int, options: Options, box
         condition = _membership(labels, max(1, options.max_category_values))
         box.tooltip = ", ".join(labels)
     else:
-        condition = _comparison(threshold, decision, options.precision)
+        test = _at_most(model.schema, feature, threshold, options.precision)
+        condition = _with_missing(test, threshold, decision)
     box.lines = [wrapped(model.schema.names[feature]), condition]
     if trend := _TRENDS.get("".join(model.monotone_constraints.split()[feature : feature + 1])):
         box.lines.append(f"({trend[0]})")
@@ -141,11 +145,22 @@ def _membership(labels: list[str], most: int) -> str:
     return f"{listed}\nand {len(labels) - most:,} more" if len(labels) > most else listed
 
 
-def _comparison(threshold: float, decision: int, precision: int | None) -> str:
+def _at_most(schema: Schema, feature: int, threshold: float, precision: int | None) -> str:
+    """In the column's own terms."""
+    kind = schema.codings.get(feature, NUMBERS).kind
+    if kind is Kind.ORDERED and 0 <= threshold < _ENDLESS:
+        return wrapped(f"≤ {schema.category_text(feature, int(threshold))}")
+    if kind in (Kind.DATE, Kind.INSTANT) and abs(threshold) < 2**62:
+        moment = str(np.datetime64(math.floor(threshold), "s")).replace("T", " ")
+        return f"≤ {moment}{' UTC' if kind is Kind.INSTANT else ''}"
+    if abs(threshold) == ZERO:
+        return "< 0" if threshold < 0 else "≤ 0"
+    return f"≤ {number(threshold, precision)}{' s' if kind in (Kind.DURATION, Kind.TIME) else ''}"
+
+
+def _with_missing(test: str, threshold: float, decision: int) -> str:
     missing_type = decision >> MISSING_SHIFT
     missing = {MISSING_ZERO: "zero or missing", MISSING_NAN: "missing"}.get(missing_type)
-    test = "< 0" if threshold == -ZERO else "≤ 0" if threshold == ZERO else None
-    test = test or f"≤ {number(threshold, precision)}"
     if missing and decision & DEFAULT_LEFT:
         return f"is {missing}" if threshold <= -_ENDLESS else f"{test} or {missing}"
     if missing and threshold >= _ENDLESS:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.data.inputs import as_matrix, take_rows
+from gpu_gbm.data.inputs import take_rows
+from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.explaining import by_class, dense_features
 from gpu_gbm.model.schema import Schema
@@ -36,7 +37,8 @@ def plot_shap_summary(
     A multiclass model without `class_index` gets bars of the values' mean size, stacked by class.
     """
     booster = canvas.as_booster(booster)
-    schema, classes, matrix = booster._model.schema, booster._model.classes, as_matrix(data)
+    schema, classes = booster._model.schema, booster._model.classes
+    matrix = for_model(data, schema)
     if class_index is not None and class_index not in range(classes):
         raise InputError(f"class_index must be from 0 to {classes - 1}, not {class_index!r}.")
     rows = len(matrix.values)
