@@ -24,7 +24,7 @@ def lightgbm(lgb: Any, work: Workload, settings: dict[str, Any]) -> Steps:
         "objective": work.objective,
         "num_class": work.classes,
         "num_leaves": work.leaves,
-        "min_data_in_leaf": 1,
+        "min_data_in_leaf": work.min_rows,
         "min_sum_hessian_in_leaf": work.min_hessian,
         "verbose": -1,
     } | settings

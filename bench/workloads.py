@@ -24,6 +24,7 @@ class Workload:
     y: Array
     leaves: int = 255
     min_hessian: float = 100
+    min_rows: int = 1
     categorical: tuple[int, ...] = ()
     classes: int = 1
     query_size: int = 0
@@ -164,7 +165,8 @@ def text(draw: Draw, rows: int) -> Workload:
     meaning = draw.normal(vocabulary) ** 3 / xp.arange(1, vocabulary + 1) ** 0.2
     logit = (meaning[word] * xp.log1p(count)).sum(axis=1)
     y = draw.labels(2 * (logit - logit.mean()) / logit.std())
-    return Workload("binary", draw.csr(count, word, vocabulary), y)
+    # LightGBM's default lets it drop the rarest words at ingest. A user with text would keep it.
+    return Workload("binary", draw.csr(count, word, vocabulary), y, min_rows=20)
 
 
 def small(draw: Draw, rows: int) -> Workload:
