@@ -11,6 +11,7 @@ from gpu_gbm import log
 from gpu_gbm.backend.records import Array
 from gpu_gbm.custom import Function, Metrics, metric_functions
 from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.data.from_file import is_path, rows_to_predict
 from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
@@ -243,6 +244,9 @@ class Booster(Inspection):
         scorer = self._current
         iterations = self._iterations_to_use(start_iteration, num_iteration)
         trees = scorer.model.tree_range(start_iteration, iterations)
+        if is_path(data):
+            kwargs = kwargs | {"header": True} if data_has_header else kwargs
+            data, kwargs = rows_to_predict(data, scorer.model, kwargs, self._params.verbosity)
         matrix = for_model(data, scorer.model.schema)
         if pred_contrib:
             return scorer.contributions(matrix, trees, self._params, kwargs)
@@ -254,6 +258,8 @@ class Booster(Inspection):
     ) -> Any:
         """SHAP values of the raw score as a `shap.Explanation`, which shap's plots take."""
         schema = self._model.schema
+        if is_path(data):
+            data, kwargs = rows_to_predict(data, self._model, kwargs, self._params.verbosity)
         features = dense_features(schema, for_model(data, schema))
         values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
         return explanation(schema, features, values)

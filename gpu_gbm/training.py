@@ -30,6 +30,7 @@ def settings_for(train_set: Dataset, given: Mapping[str, Any] | None) -> dict[st
     """`given`, on top of the parameters of the Dataset and of those that it refers to."""
     if not isinstance(train_set, Dataset):
         raise InputError(f"train_set must be a Dataset, not {type(train_set).__name__}.")
+    train_set.read_file(given)
     own = canonical(train_set.params) | canonical(given)
     return own if train_set.reference is None else settings_for(train_set.reference, own)
 
@@ -90,6 +91,7 @@ class Training:
     def add_validation(self, dataset: Dataset, name: str) -> None:
         if not isinstance(dataset, Dataset):
             raise InputError(f"A validation set must be a Dataset, not {type(dataset).__name__}.")
+        dataset.read_file(self._settings, like=self.datasets[0])
         backend = self.choice.backend
         with self._active():
             scores = self._earlier_scores(dataset)

@@ -91,7 +91,6 @@ def test_input_is_not_copied():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"data": "train.csv"}, "files are not supported"),
         ({"data": {"a": [1]}}, "not dict"),
         ({"data": LABEL}, r"2 dimensions.*\(120,\)"),
         ({"data": DATA[:0]}, "empty"),
@@ -301,5 +300,3 @@ def test_added_features_keep_their_names_kinds_and_bins(cpu, form):
 def test_every_public_method_of_lightgbms_dataset_is_there():
     theirs = {name for name in dir(pytest.importorskip("lightgbm").Dataset) if name[0] != "_"}
     assert theirs <= set(dir(Dataset))
-    with pytest.raises(InputError, match="save_binary is not supported"):
-        Dataset(DATA).save_binary("train.bin")

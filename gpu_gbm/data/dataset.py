@@ -1,19 +1,22 @@
 """LightGBM's Dataset: a user's table, binned when it is first needed."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
 from gpu_gbm import devices, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data import saved
 from gpu_gbm.data.bins import Recipe, find_bins, max_bins
 from gpu_gbm.data.bundling import Storage
 from gpu_gbm.data.cache import Cached
 from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
-from gpu_gbm.data.fields import Fields
+from gpu_gbm.data.fields import NAMES, Fields
+from gpu_gbm.data.from_file import FromFile, is_path
 from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, on_host, take_rows
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
@@ -29,13 +32,13 @@ from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params, canonical
 
 
-class Dataset(Fields):
+class Dataset(Fields, FromFile):
     """Rows to train or validate on.
 
     `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows or of
-    arrays, or a pandas, Polars, Arrow or cuDF frame. An array or a matrix is not copied, and it is
-    binned again whenever training asks for other bins. Only an explicit `free_raw_data=True` lets
-    go of it after the first binning.
+    arrays, a pandas, Polars, Arrow or cuDF frame, or a file's path. An array or a matrix is not
+    copied, and it is binned again whenever training asks for other bins. Only an explicit
+    `free_raw_data=True` lets go of it after the first binning.
     """
 
     data: Any
@@ -57,6 +60,11 @@ class Dataset(Fields):
         free_raw_data: bool | None = None,
         position: Any = None,
     ) -> None:
+        if is_path(data):
+            fields = dict(zip(NAMES, (label, weight, group, init_score, position), strict=True))
+            self._defer(data, params, free_raw_data, fields | {"feature_name": feature_name})
+            self.set_categorical_feature(categorical_feature).set_reference(reference)
+            return
         matrix = as_matrix(data)
         if 0 in matrix.values.shape:
             raise InputError(f"The data is empty: its shape is {matrix.values.shape}.")
@@ -134,8 +142,12 @@ class Dataset(Fields):
             self.reference = None
         return self.set_categorical_feature(np.flatnonzero(categorical).tolist() or "auto")
 
-    def save_binary(self, filename: Any) -> NoReturn:
-        raise InputError("save_binary is not supported yet. A Dataset can be pickled.")
+    def save_binary(self, filename: str | os.PathLike[str]) -> Self:
+        """Write a file for `Dataset(filename)`, with the fields, names and binning parameters."""
+        matrix, params = self.raw_matrix("save_binary"), self._parameters()
+        fields = {name: getattr(self, name) for name in NAMES}
+        saved.save(filename, matrix, fields, params, self._declared(params))
+        return self
 
     def create_valid(
         self,
@@ -245,6 +257,7 @@ class Dataset(Fields):
 
     def __getstate__(self) -> dict[str, Any]:
         """Everything moves to the host, so that a pickle loads without a GPU."""
+        self.read_file()
         state = vars(self) | {"device_index": None}
         if self._matrix:
             values = on_host(self._matrix.values, self.device_index)

@@ -1,6 +1,5 @@
 """Reads what users pass as an array of numbers, without copying it."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,8 +58,6 @@ def as_matrix(data: Any, schema: Schema | None = None) -> Matrix:
         return Matrix(data, None, None)
     if isinstance(data, Matrix):
         return data
-    if isinstance(data, str | os.PathLike):
-        raise InputError(f"Data files are not supported yet. Load {data} and pass the array.")
     if hasattr(data, "tocsr"):
         return _from_sparse(data)
     if is_frame(data):

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.coding import Label
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.model.schema import Schema
 
@@ -23,6 +24,7 @@ class Model:
     parameters: Mapping[str, str] = field(default_factory=dict)
     average_output: bool = False  # a random forest: the mean of the iterations, not their sum
     monotone_constraints: str = ""
+    class_labels: tuple[Label, ...] = ()  # what the classes are called, if that is known
     # What resuming needs to the bit, as JSON values. It holds only for exactly these trees.
     state: Mapping[str, Any] = field(default_factory=dict)
 

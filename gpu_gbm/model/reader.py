@@ -99,10 +99,14 @@ def _model(text: str) -> Model:
         parameters=parameters,
         average_output="average_output" in header,
         monotone_constraints=header.get("monotone_constraints", ""),
+        class_labels=_labels(own.get("class_labels", [])),
         state=dict(own.get("state", {})),
     )
     _require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
     _require(len(model.base_scores) in (0, classes), "its base scores do not fit its classes")
+    texts = {isinstance(label, str) for label in model.class_labels}
+    fits = len(model.class_labels) == max(2, classes) and len(texts) == 1
+    _require(fits or not texts, "its class labels do not fit its classes")
     return model
 
 
@@ -124,15 +128,19 @@ def _schema(header: Fields, exact_names: Sequence[object] | None) -> Schema:
     return Schema(names, named, ranges)
 
 
+def codings_from_json(columns: Any, width: int) -> Codings:
+    codings = {
+        int(feature): Coding(Kind(own["kind"]), _labels(own["labels"]), bool(own["spelled"]))
+        for feature, own in dict(columns).items()
+    }
+    _require(set(codings) <= set(range(width)), "it describes an unknown column")
+    return codings
+
+
 def _with_codings(schema: Schema, columns: Any, lists: Any, parameters: Fields) -> Schema:
     """From our own line's `columns`, or else from LightGBM's `lists` of labels."""
     if columns:
-        codings: Codings = {
-            int(feature): Coding(Kind(own["kind"]), _labels(own["labels"]), bool(own["spelled"]))
-            for feature, own in dict(columns).items()
-        }
-        _require(set(codings) <= set(range(len(schema.names))), "it describes an unknown column")
-        return replace(schema, codings=codings)
+        return replace(schema, codings=codings_from_json(columns, len(schema.names)))
 
     schema, ranges = replace(schema, loose_labels=tuple(map(_labels, lists))), list(schema.ranges)
     listed = set(parameters.get("categorical_feature", "").split(","))  # unused ones too

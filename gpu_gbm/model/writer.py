@@ -5,14 +5,17 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
+from gpu_gbm.model.coding import Codings
 from gpu_gbm.model.forest import CATEGORICAL, Forest, run_starts
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Schema, plain_name
@@ -27,16 +30,23 @@ def to_text(model: Model, importance_type: str = "split") -> str:
 
 
 def save(text: str, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Replace the file in one step, so that a full disk or a kill leaves the old one whole."""
-    content, target = text.encode(), Path(path)
+    target = Path(path)
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-        target.write_bytes(content)
+        with target.open("wb") as file:
+            yield file
         return
     target = target.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -93,6 +103,7 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
         "best_iteration": model.best_iteration,
         "category_codes": {feature: table.tolist() for feature, table in tables.items()},
         **({"columns": columns} if (columns := _columns(model.schema)) else {}),
+        **({"class_labels": model.class_labels} if model.class_labels else {}),
         **({"state": model.state} if model.state else {}),
     }
     yield from ("", fmt.OWN_LINE + json.dumps(own, separators=(",", ":")))
@@ -101,10 +112,13 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
 
 def _columns(schema: Schema) -> dict[int, dict[str, object]]:
     """What each column held, unless it was numbers or the file's source does not say."""
+    return {} if schema.loose_labels else codings_as_json(schema.codings)
+
+
+def codings_as_json(codings: Codings) -> dict[int, dict[str, object]]:
     return {
         feature: {"kind": own.kind, "labels": own.labels, "spelled": own.spelled}
-        for feature, own in sorted(schema.codings.items())
-        if not schema.loose_labels
+        for feature, own in sorted(codings.items())
     }
 
 

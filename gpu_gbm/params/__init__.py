@@ -34,6 +34,7 @@ class Params(
     running.Workers,
     running.Prediction,
     running.Files,
+    running.Command,
 ):
     """Every parameter under its canonical name, checked. Build it with `parse`."""
 

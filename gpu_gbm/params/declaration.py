@@ -18,6 +18,7 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 class Role(Enum):
     ACTS = "acts"  # shapes the model, and is listed in its file
     RUNS = "runs"  # says how to run; the model is the same at any value
+    COMMAND = "command"  # acts in LightGBM's form of the command line, and nowhere else
     INERT = "accepted"  # cannot change the result here
     UNBUILT = "refused"  # would act, so any value but the default is an error
 
@@ -76,4 +77,4 @@ class _Declarer:
         return field(default=default, metadata={"role": self.role, "doc": doc, **options})
 
 
-acts, runs, inert, unbuilt = map(_Declarer, Role)
+acts, runs, command, inert, unbuilt = map(_Declarer, Role)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
-from gpu_gbm.params.declaration import acts, inert, unbuilt
+from gpu_gbm.params.declaration import acts, command, inert, unbuilt
 
 SHARE = "> 0, <= 1"
 FINITE = "> 0, < inf"
@@ -36,7 +36,9 @@ class Boosting:
     seed: int | None = acts(
         None, "Derives each of the other seeds that is not set.", aliases="random_seed random_state"
     )
-    refit_decay_rate: float = inert(0.9, "For refitting.", range=PROBABILITY)
+    refit_decay_rate: float = command(
+        0.9, "The share of a leaf's value that `task=refit` keeps.", range=PROBABILITY
+    )
     drop_rate: float = acts(
         0.1, "dart: the share of iterations to drop.", aliases="rate_drop", range=PROBABILITY
     )

@@ -18,6 +18,7 @@ are two aliases with different values.
 |---|---|
 | acts | Shapes the model or its evaluation, and is listed in the model file |
 | runs | Says how to run; the model is the same at any value |
+| command | Acts only in LightGBM's form of the command line, `gpu-gbm key=value` |
 | accepted | Cannot change the result here, or belongs to a feature that is itself refused |
 | refused | Not built yet: any value but the default is an error |
 

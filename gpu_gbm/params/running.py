@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from gpu_gbm.params.choices import Choices
-from gpu_gbm.params.declaration import inert, runs, unbuilt
+from gpu_gbm.params.declaration import acts, command, inert, runs, unbuilt
 
 _STORAGE = "Storage never changes the model."
 _PRECISION = "Training always runs at full precision."
 _WORKERS = "For several machines."
-_FILES = "For data files."
-_COMMAND = "For LightGBM's command line."
+_COLUMN = "`name:NAME`, or a number that does not count the label's column"
 
 
 @dataclass(frozen=True)
@@ -83,48 +82,86 @@ class Prediction:
     pred_early_stop: bool = unbuilt(False, "Skips trees once the class is clear.")
     pred_early_stop_freq: int = inert(10, "For `pred_early_stop`.")
     pred_early_stop_margin: float = inert(10.0, "For `pred_early_stop`.")
-    start_iteration_predict: int = inert(0, _COMMAND)
-    num_iteration_predict: int = inert(-1, _COMMAND)
-    predict_raw_score: bool = inert(
-        False, _COMMAND, aliases="is_predict_raw_score predict_rawscore raw_score"
+    start_iteration_predict: int = runs(0, "For the command: the first iteration to predict with.")
+    num_iteration_predict: int = runs(-1, "For the command: how many; below 1 means all.")
+    predict_raw_score: bool = runs(
+        False,
+        "For the command: gives raw scores.",
+        aliases="is_predict_raw_score predict_rawscore raw_score",
     )
-    predict_leaf_index: bool = inert(False, _COMMAND, aliases="is_predict_leaf_index leaf_index")
-    predict_contrib: bool = inert(False, _COMMAND, aliases="is_predict_contrib contrib")
+    predict_leaf_index: bool = runs(
+        False, "For the command: gives leaves.", aliases="is_predict_leaf_index leaf_index"
+    )
+    predict_contrib: bool = runs(
+        False, "For the command: gives SHAP values.", aliases="is_predict_contrib contrib"
+    )
 
 
 @dataclass(frozen=True)
 class Files:
-    """Files and the command line"""
+    """Data files"""
 
-    header: bool = inert(False, _FILES, aliases="has_header")
-    label_column: str = inert("", _FILES, aliases="label")
-    weight_column: str = inert("", _FILES, aliases="weight")
-    group_column: str = inert("", _FILES, aliases="group group_id query_column query query_id")
-    ignore_column: str = unbuilt("", "Columns to leave out.", aliases="ignore_feature blacklist")
-    two_round: bool = inert(False, _FILES, aliases="two_round_loading use_two_round_loading")
-    precise_float_parser: bool = inert(False, _FILES)
-    parser_config_file: str = inert("", _FILES)
-    config: str = inert("", _COMMAND, aliases="config_file")
-    task: str = inert("train", _COMMAND, aliases="task_type")
-    data: str = inert("", _COMMAND, aliases="train train_data train_data_file data_filename")
-    valid: tuple[str, ...] = inert(
+    header: bool = runs(
+        False,
+        "Whether a text file starts with names. If it is not set, the first rows tell.",
+        aliases="has_header",
+    )
+    label_column: str = acts("", "A number or `name:NAME`; by default the first.", aliases="label")
+    weight_column: str = acts("", f"The weights: {_COLUMN}.", aliases="weight")
+    group_column: str = acts(
+        "", f"The query ids: {_COLUMN}.", aliases="group group_id query_column query query_id"
+    )
+    ignore_column: str = acts(
+        "", "Columns not to learn from, as `1,2` or `name:a,b`.", aliases="ignore_feature blacklist"
+    )
+    two_round: bool = inert(
+        False, "A file is read once.", aliases="two_round_loading use_two_round_loading"
+    )
+    precise_float_parser: bool = inert(False, "Numbers are always read exactly.")
+    parser_config_file: str = unbuilt("", "Configures a parser that is compiled into LightGBM.")
+
+
+@dataclass(frozen=True)
+class Command:
+    """LightGBM's form of the command line"""
+
+    config: str = command("", "A file of `key = value` lines.", aliases="config_file")
+    task: str = command(
+        "train", "`train`, `predict`, `refit` or `save_binary`.", aliases="task_type"
+    )
+    data: str = command(
+        "", "The data file.", aliases="train train_data train_data_file data_filename"
+    )
+    valid: tuple[str, ...] = command(
         (),
-        _COMMAND,
+        "Validation files.",
         aliases="test valid_data valid_data_file test_data test_data_file valid_filenames",
     )
-    input_model: str = inert("", _COMMAND, aliases="model_input model_in")
-    output_model: str = inert("LightGBM_model.txt", _COMMAND, aliases="model_output model_out")
-    output_result: str = inert(
+    input_model: str = command(
+        "", "The model to continue, predict with or refit.", aliases="model_input model_in"
+    )
+    output_model: str = command(
+        "LightGBM_model.txt", "Where the model goes.", aliases="model_output model_out"
+    )
+    output_result: str = command(
         "LightGBM_predict_result.txt",
-        _COMMAND,
+        "Where predictions go.",
         aliases="predict_result prediction_result predict_name prediction_name pred_name name_pred",
     )
-    save_binary: bool = inert(False, _COMMAND, aliases="is_save_binary is_save_binary_file")
-    saved_feature_importance_type: int = inert(0, _COMMAND)
-    snapshot_freq: int = inert(-1, _COMMAND, aliases="save_period")
-    metric_freq: int = inert(1, _COMMAND, aliases="output_freq", range="> 0")
-    is_provide_training_metric: bool = inert(
-        False, _COMMAND, aliases="training_metric is_training_metric train_metric"
+    save_binary: bool = command(
+        False, "Also saves `data` with `.bin` added.", aliases="is_save_binary is_save_binary_file"
     )
-    convert_model_language: str = inert("", _COMMAND)
-    convert_model: str = inert("gbdt_prediction.cpp", _COMMAND, aliases="convert_model_file")
+    saved_feature_importance_type: int = command(0, "In the model file: 0 splits, 1 gain.")
+    snapshot_freq: int = command(-1, "Saves the model every so many rounds.", aliases="save_period")
+    metric_freq: int = command(
+        1, "Prints the metrics every so many rounds.", aliases="output_freq", range="> 0"
+    )
+    is_provide_training_metric: bool = command(
+        False,
+        "Evaluates the training data too.",
+        aliases="training_metric is_training_metric train_metric",
+    )
+    convert_model_language: str = unbuilt("", "Writes the model as C++.")
+    convert_model: str = inert(
+        "gbdt_prediction.cpp", "For `convert_model_language`.", aliases="convert_model_file"
+    )

@@ -1,0 +1,111 @@
+"""Reads the command line, and calls the module that does the work."""
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gpu_gbm.errors import InputError
+from gpu_gbm.params import DECLARATIONS, canonical
+from gpu_gbm.params.declaration import Role
+
+_PAIR = re.compile(r"\w+=.*", re.DOTALL)
+_PAIRS_HELP = "Any of LightGBM's parameters may follow as key=value, such as device=cpu."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[:1].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def run(words: Sequence[str]) -> None:
+    if words and _PAIR.fullmatch(words[0]):
+        import_module("gpu_gbm.cli.lightgbm_form").run(settings_from(words))
+        return
+    # `year=2024/part.csv` is a file, and so is whatever follows an option.
+    is_pair = [
+        bool(_PAIR.fullmatch(word)) and not Path(word).is_file() and not _is_option(before)
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+    pairs = [word for word, pair in zip(words, is_pair, strict=True) if pair]
+    rest = [word for word, pair in zip(words, is_pair, strict=True) if not pair]
+    options = vars(_parser().parse_args(rest or ["--help"]))
+    settings = settings_from(pairs)
+    if foreign := [name for name in settings if DECLARATIONS[name].role is Role.COMMAND]:
+        raise InputError(
+            f"{foreign[0]}= belongs to LightGBM's form, gpu-gbm task=... data=... "
+            f"See gpu-gbm {rest[0]} --help for this command's options."
+        )
+    module, function = options.pop("handler").split(".")
+    getattr(import_module(f"gpu_gbm.cli.{module}"), function)(settings, **options)
+
+
+def settings_from(pairs: Iterable[str]) -> dict[str, Any]:
+    """The parameters in `key=value` texts, by canonical name."""
+    given: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = (part.strip().strip("\"'") for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"Expected key=value, not {pair.strip()[:60]!r}.")
+        if given.setdefault(key, value) != value:
+            raise InputError(f"{key} is set twice, to {given[key]} and to {value}. Keep one.")
+    return canonical(given)
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and "=" not in word
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        "gpu-gbm",
+        description="Gradient-boosted trees from CSV, TSV, Parquet and LibSVM files.",
+        epilog="LightGBM's form works too: gpu-gbm config=train.conf key=value",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, purpose: str) -> Any:
+        sub = commands.add_parser(name, help=purpose, description=purpose, epilog=_PAIRS_HELP)
+        sub.set_defaults(handler=f"{module}.{name}")
+        return sub.add_argument
+
+    columns: dict[str, Any] = {"type": _names, "action": "extend", "default": [], "metavar": "A,B"}
+    output: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+
+    add = command("train", "fitting", "Train a model, and print its score and top features.")
+    add("data", type=Path)
+    add("-t", "--target", metavar="COLUMN", help="what to predict")
+    add("-o", "--output", **output, help="the model file (default: DATA's name with .model.txt)")
+    add("--valid", **output, help="rows to stop early on (default: a fifth of DATA)")
+    add("--ignore", **columns, help="columns to leave out")
+    add("--categorical", **columns, help="columns of categories that look like numbers")
+    add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--group", metavar="COLUMN", help="query ids, for ranking")
+
+    add = command("predict", "scoring", "Write a model's predictions for a file.")
+    add("model", type=Path)
+    add("data", type=Path)
+    add("-o", "--output", **output, help=".csv, .tsv or .parquet (default: print CSV)")
+    add("--keep", **columns, help="columns to copy to the output, such as an id")
+
+    add = command("evaluate", "scoring", "Print a model's scores on a file that has the target.")
+    add("model", type=Path)
+    add("data", type=Path)
+    add("-t", "--target", metavar="COLUMN", help="(default: as in training)")
+
+    add = command("explain", "scoring", "Print the features that a model relies on.")
+    add("model", type=Path)
+    add("data", type=Path, nargs="?", help="rows for SHAP values (default: use the trees' gains)")
+    add("-o", "--output", **output, help="write each row's SHAP values here")
+    add("--keep", **columns, help="columns to copy to the output, such as an id")
+
+    command("info", "about", "Print versions and devices, and why the GPU is or is not usable.")
+    add = command("demo", "about", "Train on a public table, and print the test score.")
+    add("-o", "--output", type=Path, metavar="FOLDER", help="keep the data and the model here")
+    return parser

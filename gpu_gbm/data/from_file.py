@@ -1,0 +1,138 @@
+"""A path as a Dataset's data, or as the rows to predict."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpu_gbm import log
+from gpu_gbm.data import saved
+from gpu_gbm.data.inputs import Matrix, as_matrix
+from gpu_gbm.errors import InputError
+from gpu_gbm.files.features import Expected, Features, Settings
+from gpu_gbm.model.model import Model
+from gpu_gbm.params import canonical
+
+COLUMN_PARAMETERS = ("label_column", "weight_column", "group_column", "ignore_column")
+FILE_PARAMETERS = ("header", *COLUMN_PARAMETERS)
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def matrix_of(features: Features) -> Matrix:
+    matrix = as_matrix(features.values)
+    return matrix if features.named else replace(matrix, names=None)
+
+
+def split_settings(model: Model, given: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
+    """How to read a file for `model`, by default as in its training; and the rest of `given`."""
+    reading = {name: model.parameters.get(name, "") for name in COLUMN_PARAMETERS}
+    others = canonical(given)
+    reading |= {name: others.pop(name) for name in FILE_PARAMETERS if name in others}
+    return reading, others
+
+
+def rows_to_predict(
+    data: Any, model: Model, given: Settings, verbosity: int
+) -> tuple[Matrix, dict[str, Any]]:
+    """Also those of the `given` parameters that are not about the file."""
+    from gpu_gbm.files import contents, formats
+
+    path, (reading, others) = Path(data), split_settings(model, given)
+    if saved.is_saved(path):
+        return saved.load(path)["data"], others
+    expected = Expected.by(model)
+    with log.verbosity(others.get("verbosity", verbosity)):
+        file = formats.open_data(path, reading.get("header"), expected.names)
+        return matrix_of(contents.matched_features(file, reading, expected)), others
+
+
+class FromFile:
+    """The part of Dataset that reads its file as late as it can.
+
+    As in LightGBM, the parameters that say how to read it may come only with training.
+    """
+
+    data: Any
+    params: dict[str, Any]
+    reference: Any
+    categorical_feature: Any
+    used_indices: Any
+    free_raw_data: bool | None
+    _unread: dict[str, Any] | None = None  # the constructor's other arguments
+    _read_with: Settings | None = None  # the parameters by which a table was read
+    _ignored: frozenset[int] = frozenset()  # the features that they left empty
+
+    def read_file(self, given: Settings | None = None, like: "FromFile | None" = None) -> None:
+        """Read it now, if there is one. `like` is the training set, if this one validates."""
+        if self._unread is None and self._read_with is None:
+            return
+        settings = canonical(self.params) | canonical(given)
+        if like := self.reference or like:
+            like.read_file(given)
+            inherited = canonical(like.params) | dict(like._read_with or {})
+            settings = inherited | canonical(given) | canonical(self.params)
+        if self._unread is not None:
+            with log.verbosity(settings.get("verbosity", log.INFO)):
+                self._read(self._unread, settings, expected_like(like) if like else None)
+        elif self._read_with is not None:
+            _check_unchanged(self.data, self._read_with, settings)
+
+    def _defer(
+        self, path: Any, params: Settings | None, free: bool | None, arguments: dict[str, Any]
+    ) -> None:
+        Path(path).stat()  # a wrong path fails where it was given
+        self.data, self.params, self._unread = path, dict(params or {}), arguments
+        self.reference, self.used_indices, self.free_raw_data = None, None, free
+
+    def _read(self, arguments: Settings, settings: Settings, expected: Expected | None) -> None:
+        source, path, listed = self.data, Path(self.data), self.categorical_feature
+        found = {name: value for name, value in arguments.items() if value is not None}
+        if isinstance(listed, Iterable) and not isinstance(listed, str):
+            found["categorical_feature"] = listed = list(listed)
+            settings = {**settings, "categorical_feature": listed}
+        held = saved.load(path) if saved.is_saved(path) else self._parse(path, settings, expected)
+        found = held | found
+        found["params"] = canonical(found.get("params")) | canonical(self.params)
+        found |= {"reference": self.reference, "free_raw_data": self.free_raw_data}
+        # Made apart, so that a failed check cannot leave this one half made.
+        vars(self).update(vars(type(self)(**found)), data=source, _unread=None)
+
+    def _parse(self, path: Path, settings: Settings, expected: Expected | None) -> dict[str, Any]:
+        from gpu_gbm.files import contents, formats
+
+        file = formats.open_data(path, settings.get("header"), expected.names if expected else None)
+        if expected:
+            features = contents.matched_features(file, settings, expected)
+        else:
+            features = contents.training_features(file, settings, keep_ignored=True)
+        label = contents.as_floats(*contents.label_column(file, settings))
+        self._ignored = features.ignored
+        self._read_with = {name: settings[name] for name in FILE_PARAMETERS if name in settings}
+        return {"data": matrix_of(features), "label": label} | contents.other_fields(file, settings)
+
+    if not TYPE_CHECKING:  # or a misspelt attribute would pass the type check
+
+        def __getattr__(self, name: str) -> Any:
+            """Whatever is not set yet comes from the file."""
+            if self._unread is None or name.startswith("__"):
+                return object.__getattribute__(self, name)
+            self.read_file()
+            return getattr(self, name)
+
+
+def expected_like(dataset: Any) -> Expected:
+    """The features of a Dataset that has been read."""
+    return Expected(dataset.get_feature_name(), dataset.named, dataset._codings, dataset._ignored)
+
+
+def _check_unchanged(path: object, used: Settings, settings: Settings) -> None:
+    for name in COLUMN_PARAMETERS:
+        if settings.get(name, earlier := used.get(name, "")) != earlier:
+            raise InputError(
+                f"{path} was read with {name}={earlier!r}, before {settings[name]!r} was set. "
+                "Pass it in the Dataset's params."
+            )
