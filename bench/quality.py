@@ -22,7 +22,7 @@ import lightgbm
 import pandas as pd
 
 import gpu_gbm
-from bench import bars, tables
+from bench import bars
 from gpu_gbm.errors import InputError
 
 SMALL_CHANGES: list[dict[str, float]] = [
@@ -38,21 +38,23 @@ Part = dict[str, Any]  # the arguments of a Dataset
 
 
 def load(file: Path) -> tuple[Part, Part]:
-    """The training and test rows. String columns become category codes."""
+    """The training and test rows."""
     table = pd.read_parquet(file)
-    features, categorical = tables.encode(table)
+    features = table.drop(columns=["target", "is_test", "query"], errors="ignore")
 
     def part(rows: Any) -> Part:
-        arguments = {
-            "data": features[rows.to_numpy()],
-            "label": table["target"][rows].to_numpy(),
-            "categorical_feature": categorical,
-        }
+        arguments = {"data": features[rows], "label": table["target"][rows]}
         if "query" in table:
             arguments["group"] = table[rows].groupby("query", sort=False).size().to_numpy()
         return arguments
 
     return part(~table["is_test"]), part(table["is_test"])
+
+
+def for_lightgbm(part: Part) -> Part:
+    """LightGBM takes strings only as categoricals."""
+    strings = part["data"].select_dtypes(exclude=["number", "bool"]).columns
+    return part | {"data": part["data"].astype(dict.fromkeys(strings, "category"))}
 
 
 def mean_score(lgb: Any, train: Part, test: Part, params: dict[str, Any], rounds: int) -> float:
@@ -83,7 +85,7 @@ def _compare(name: str, entry: dict[str, Any], folder: Path, device: str) -> boo
     except InputError as error:
         print(f"{name:<16} refused: {error}", flush=True)
         return False
-    theirs = mean_score(lightgbm, train, test, params, rounds)
+    theirs = mean_score(lightgbm, for_lightgbm(train), for_lightgbm(test), params, rounds)
     lead = bars.lead(ours, theirs, entry["higher_is_better"])
     met = lead >= -bars.QUALITY_MARGIN
     figures = f"{ours:.6f}", f"{theirs:.6f}", f"{lead:+.2%}"
