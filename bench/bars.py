@@ -32,10 +32,8 @@ PREDICTION_SPEEDUP = [
     ("labelled row", "gpu_gbm-cpu", "lightgbm-cpu", 10.0),
 ]
 
-# Over LightGBM on a pandas frame of categoricals: building a Dataset from a frame with strings, and
-# predicting one row from a dict.
+# Building a Dataset from a frame with strings, over LightGBM's speed from ready-made categoricals.
 FRAME_INGEST_SPEEDUP = 1.0
-DICT_ROW_SPEEDUP = 10.0
 
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005

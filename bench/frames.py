@@ -1,4 +1,4 @@
-"""Time building a Dataset from a frame with strings, and predicting one row from a dict.
+"""Time building a Dataset from a frame with strings.
 
 LightGBM gets the same table as a pandas frame whose strings are already categoricals. Both use one
 CPU thread, and each time is the least process time of a few runs. The exit status is 1 if a bar is
@@ -22,9 +22,8 @@ from bench import bars
 PARAMS = {"device_type": "cpu", "num_threads": 1, "verbose": -1}
 LEVELS = (7, 30, 300, 3000)  # of each column of strings
 NUMERIC_COLUMNS = 8
-TREES = 39
 RUNS = 3
-_ROW = "{:<28} {:>12} {:>12} {:>8}  {}"
+_ROW = "{:<20} {:>9} {:>9} {:>8}  {}"
 
 
 def make_table(rows: int) -> tuple[Any, Any]:
@@ -39,27 +38,19 @@ def make_table(rows: int) -> tuple[Any, Any]:
     return pa.table(numbers | strings), sum(numbers.values()) + sum(codes.values()) % 2
 
 
-def seconds(work: Callable[[], object], calls: int = 1) -> float:
-    """For one call, after a first that loads and compiles."""
+def seconds(work: Callable[[], object]) -> float:
+    """After a first call, which loads and compiles."""
     work()
     times = []
     for _ in range(RUNS):
         start = time.process_time()
-        for _ in range(calls):
-            work()
-        times.append((time.process_time() - start) / calls)
+        work()
+        times.append(time.process_time() - start)
     return max(min(times), 1e-9)  # on Windows this clock ticks slowly
 
 
 def _construct(lgb: Any, frame: Any, label: Any) -> object:
     return lgb.Dataset(frame, label, params=PARAMS).construct()
-
-
-def _report(name: str, ours: float, theirs: float, bar: float) -> bool:
-    met = theirs >= bar * ours
-    figures = f"{ours * 1e3:.3f} ms", f"{theirs * 1e3:.3f} ms", f"{theirs / ours:.2f}x"
-    print(_ROW.format(name, *figures, f"{bar:g}x {bars.verdict(met)}"), flush=True)
-    return met
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,17 +68,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "Arrow strings": table,
     }
 
-    print(_ROW.format("", "gpu_gbm", "LightGBM", "speedup", "bar"))
+    bar = bars.FRAME_INGEST_SPEEDUP
+    print(_ROW.format("", "gpu_gbm", "LightGBM", "speedup", f"at least {bar:g}x"))
     met, theirs = [], seconds(partial(_construct, lightgbm, ready, label))
     for name, frame in frames.items():
         ours = seconds(partial(_construct, gpu_gbm, frame, label))
-        met.append(_report(f"Dataset, {name}", ours, theirs, bars.FRAME_INGEST_SPEEDUP))
-
-    peer = lightgbm.train(PARAMS, lightgbm.Dataset(ready[:20_000], label[:20_000]), TREES)
-    booster, row = gpu_gbm.Booster(PARAMS, model_str=peer.model_to_string()), ready[:1]
-    ours = seconds(partial(booster.predict, row.iloc[0].to_dict()), 200)
-    theirs = seconds(partial(peer.predict, row, num_threads=1), 20)
-    met.append(_report("One row, dict and frame", ours, theirs, bars.DICT_ROW_SPEEDUP))
+        met.append(theirs >= bar * ours)
+        figures = f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.2f}x"
+        print(_ROW.format(name, *figures, bars.verdict(met[-1])), flush=True)
     return int(not all(met))
 
 

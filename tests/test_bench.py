@@ -116,6 +116,16 @@ def test_the_ablation_writes_a_table_and_a_plot(tmp_path):
     assert (tmp_path / "ablation.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_frames_are_timed_in_each_library(capsys):
+    for package in ("lightgbm", "polars"):
+        pytest.importorskip(package)
+    from bench import frames
+
+    status = frames.main(["--rows", "200"])
+    verdicts = re.findall(r"\dx +(met|MISSED)", capsys.readouterr().out)
+    assert (len(verdicts), status) == (5, "MISSED" in verdicts)
+
+
 def test_quality_compares_a_table_with_strings(tmp_path, capsys):
     for package in ("lightgbm", "pandas", "pyarrow"):
         pytest.importorskip(package)

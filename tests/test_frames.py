@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpu_gbm as lgb
-from gpu_gbm.data import sources
+from gpu_gbm.data import frames, sources
 from gpu_gbm.data.inputs import as_matrix, dense
 from gpu_gbm.errors import InputError
 
@@ -58,7 +58,7 @@ def with_type(table, name, kind):
 def other_units(table):
     table = with_type(table, "stamp", pa.timestamp("ns"))
     table = with_type(table, "zoned", pa.timestamp("ms", "Asia/Tokyo"))
-    return with_type(with_type(table, "wait", pa.duration("ms")), "day", pa.timestamp("s"))
+    return with_type(with_type(table, "wait", pa.duration("ms")), "day", pa.date64())
 
 
 def encoded(table):
@@ -131,6 +131,37 @@ def test_chunks_and_devices_give_that_model(model, device, monkeypatch):
         fit(table, rounds=1, params=params).dump_model()["tree_info"]
         == array.dump_model()["tree_info"]
     )
+
+
+def test_columns_on_a_gpu_stay_there(model, cupy, monkeypatch):
+    """As cuDF's do, which cannot be installed without a GPU."""
+    read, expected = frames.read, model.predict(TABLE[:4])
+    trees = fit(TABLE, rounds=1, params={"num_leaves": 4}).model_to_string()
+
+    def read_to_gpu(series):
+        column = read(series)
+        stays = series.name in ("city name", "count")
+        return column._replace(values=cupy.asarray(column.values)) if stays else column
+
+    monkeypatch.setattr(frames, "read", read_to_gpu)
+    booster = fit(TABLE, rounds=1, params={"num_leaves": 4})
+    assert (booster.device, booster.model_to_string()) == ("cuda:0", trees)
+    assert_array_equal(model.predict(TABLE[:1]).get(), expected[:1])
+
+
+def test_sparse_columns_and_empty_frames(model):
+    frame = pd.get_dummies(TABLE.to_pandas()[["city name", "count"]], sparse=True)
+    assert fit(frame).model_to_string() == fit(frame.astype(float)).model_to_string()
+    for form in "pandas", "polars", "arrow units":
+        assert model.predict(FORMS[form](TABLE[:0])).shape == (0,)
+
+
+def test_an_array_of_labels_is_not_taken_for_codes():
+    frame, label = levels([10, 20, 30])
+    booster = fit(frame, label)
+    assert_array_equal(booster.predict(np.arange(3.0)[:, None]), booster.predict(frame[:3]))
+    with pytest.raises(InputError, match=r"Column 0 has 30.*codes from 0 to 2"):
+        booster.predict(frame.to_numpy())
 
 
 def test_columns_of_numbers_are_not_copied():
@@ -333,6 +364,15 @@ def test_continuing_and_refitting_keep_the_codes():
     assert (
         first.refit(frame, label).model_to_string() == first.refit(codes, label).model_to_string()
     )
+
+
+def test_continuing_matches_numbers_with_text():
+    first, (frame, label) = fit(*levels([7, 8])), levels(["7", "8", "9"])
+    both = lgb.train(PARAMS, lgb.Dataset(frame, label), 1, init_model=first)
+    assert both.dump_model()["pandas_categorical"] == [[7, 8, "9"]]
+    assert_array_equal(both.predict(frame), both.predict(frame.astype(int)))
+    with pytest.raises(InputError, match="'x' cannot be matched"):
+        lgb.train(PARAMS, lgb.Dataset(*levels(["x", "y"])), 1, init_model=first)
 
 
 def test_added_features_keep_their_labels(model):

@@ -29,7 +29,7 @@ class Columns:
 
     def stacked(self, xp: Any) -> Array:
         """One column-major array, of float32 if that holds every column exactly."""
-        real = np.result_type(*{real_type(array.dtype) for array in self.arrays})
+        real = np.result_type(np.float32, *{real_type(array.dtype) for array in self.arrays})
         values = xp.empty(self.shape, real, order="F")
         for number, array in enumerate(self.arrays):
             values[:, number] = array

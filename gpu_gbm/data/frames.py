@@ -1,6 +1,7 @@
 """Reads the columns of pandas, Polars, Arrow and cuDF frames. Imported only when one comes."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -53,7 +54,7 @@ def series_values(data: Any) -> Any:
 
 def read(series: Any) -> Column:
     dtype, native = series.dtype, series.to_native()
-    own_type = getattr(native, "dtype", dtype)
+    own_type = native.type if series.implementation.is_pyarrow() else native.dtype
     if series.implementation.is_cudf():  # numbers and text stay on the GPU
         if _is_number(dtype) and dtype != nw.Decimal:
             return Column(
@@ -64,9 +65,13 @@ def read(series: Any) -> Column:
         series = series if dtype == nw.String else _in_arrow(series)
     elif hasattr(own_type, "pyarrow_dtype"):
         series = _in_arrow(series)
+    elif hasattr(own_type, "fill_value") and hasattr(native, "sparse"):
+        return read(nw.from_native(native.sparse.to_dense(), series_only=True))
 
     if _is_number(dtype):
         return Column(_numbers(series))
+    if str(own_type).startswith("date64"):  # Arrow's other date, which narwhals does not know
+        dtype = nw.Date
     if dtype in (nw.Date, nw.Datetime, nw.Duration):
         return _times(series.cast(nw.Datetime("ms")) if dtype == nw.Date else series)
     if dtype in _ONE_BY_ONE:
@@ -115,8 +120,10 @@ def _by_distinct_value(series: Any) -> Column:
         used = np.zeros(len(distinct) + 1, bool)
         used[places] = True
         distinct = [value if kept else None for value, kept in zip(distinct, used, strict=False)]
-    present = [place for place, value in enumerate(distinct) if not is_missing(value)]
-    values = [distinct[place] for place in present]
+    present = [
+        at for at, value in enumerate(distinct) if type(value) is str or not is_missing(value)
+    ]
+    values = [distinct[at] for at in present]
 
     if declared:
         kind = Kind.ORDERED if nw.is_ordered_categorical(series) else Kind.CATEGORY
@@ -136,6 +143,8 @@ def _by_distinct_value(series: Any) -> Column:
 def _factorize(series: Any) -> tuple[Array, list[Any]]:
     """Each row's place in a list of values, and that list. narwhals has no such operation."""
     native, library = series.to_native(), series.implementation
+    if not len(series):
+        return np.empty(0, int), []
     if library.is_cudf():
         places, distinct = native.factorize()
         return places, distinct.to_arrow().to_pylist()
@@ -174,15 +183,17 @@ def _kind_of(series: Any, values: Sequence[Any]) -> Kind:
     return next(iter(kinds), Kind.NUMBER)
 
 
-def _categories(kind: Kind, values: Sequence[Any], inferred: bool) -> tuple[Coding, list[float]]:
+def _categories(kind: Kind, values: list[Any], inferred: bool) -> tuple[Coding, list[float]]:
     """Also each value's code. Unordered labels are sorted, so that the rows' order is no matter."""
-    given = [as_label(value) for value in values]
+    all_text = set(map(type, values)) == {str}  # the usual case, and there may be very many
+    given = values if all_text else list(map(as_label, values))
     labels = list(dict.fromkeys(given))
     if kind is Kind.CATEGORY:
-        labels.sort(key=lambda label: (isinstance(label, str), label))
-    spelled = any(label != value for label, value in zip(given, values, strict=True))
-    codes = {label: code for code, label in enumerate(labels)}
-    return Coding(kind, tuple(labels), spelled, inferred), [codes[label] for label in given]
+        labels.sort(key=None if all_text else lambda label: (isinstance(label, str), label))
+    codes = dict(zip(labels, count()))
+    return Coding(kind, tuple(labels), given != values, inferred), list(
+        map(codes.__getitem__, given)
+    )
 
 
 def _unsupported(series: Any, problem: str) -> InputError:

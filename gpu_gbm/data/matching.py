@@ -30,7 +30,7 @@ def for_model(data: Any, schema: Schema) -> Matrix:
     if type(data) is not np.ndarray or data.ndim != 2 or data.dtype == object:
         data = _from_rows(data, schema)
     matrix = as_matrix(data, schema)
-    if matrix.codings is None:
+    if matrix.codings is None and not schema.codings:
         return matrix
     positions = schema.locate(matrix.names, matrix.values.shape[1])
     matrix = recoded(matrix, codings_for(matrix, schema), positions)
@@ -64,15 +64,18 @@ def training_codings(
         _check_text(own, declared, names)
         codings = own
     else:
-        codings = {at: coding.extended(own.get(at, NUMBERS)) for at, coding in earlier.items()}
+        codings = {at: old.extended(own.get(at, NUMBERS), names[at]) for at, old in earlier.items()}
     categorical = declared.copy()
     categorical[[at for at, coding in codings.items() if coding.kind is Kind.CATEGORY]] = True
     return codings, categorical
 
 
 def recoded(matrix: Matrix, codings: Codings, positions: HostArray) -> Matrix:
-    """With the column at `positions[f]` in the coding of feature f. An array is taken as it is."""
-    if matrix.codings is None or not (codings or matrix.codings):
+    """With the column at `positions[f]` in the coding of feature f. An array holds codes."""
+    if matrix.codings is None:
+        _check_codes(matrix.values, codings, positions)
+        return matrix
+    if not (codings or matrix.codings):
         return matrix
     values, changed = matrix.values, False
     with array_module(matrix.device_index):
@@ -99,6 +102,19 @@ def _check_text(codings: Codings, declared: HostArray, names: Sequence[str]) -> 
                 f"Column {names[column]!r} holds {held}. Convert it to numbers, or if they are "
                 "categories, list it in categorical_feature."
             )
+
+
+def _check_codes(values: Array, codings: Codings, positions: HostArray) -> None:
+    """Catch the likely mistake, which is to pass `frame.to_numpy()`."""
+    for feature, coding in codings.items():
+        if coding.is_renumbered and isinstance(values, np.ndarray) and len(values):
+            highest = np.fmax.reduce(values[:, positions[feature]])
+            if highest >= len(coding.labels):
+                raise InputError(
+                    f"Column {positions[feature]} has {highest}, but an array must hold its "
+                    f"categories as codes from 0 to {len(coding.labels) - 1}. To use their "
+                    "labels, pass a data frame or a dict."
+                )
 
 
 def _recode(values: Array, own: Coding, wanted: Coding, name: str, gpu: int | None) -> Array:

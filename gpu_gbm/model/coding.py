@@ -42,6 +42,11 @@ class Coding:
     def has_labels(self) -> bool:
         return self.kind in (Kind.CATEGORY, Kind.ORDERED)
 
+    @cached_property
+    def is_renumbered(self) -> bool:
+        """Whether the labels are numbers, which an array could hold by mistake for their codes."""
+        return str not in self._types and self.labels != tuple(range(len(self.labels)))
+
     def read(self, value: Any, column: str) -> float:
         """One value's number: NaN if it is missing, or a category that has no code."""
         if is_missing(value):
@@ -56,48 +61,45 @@ class Coding:
     def changed(self, column: str, found: str) -> InputError:
         return InputError(f"Column {column!r} held {self.kind} in training, but now has {found}.")
 
-    def extended(self, other: "Coding") -> Self:
+    def extended(self, other: "Coding", column: str) -> Self:
         """With codes for the categories of `other` too. In an order, new ones have no place."""
         if self.kind is not Kind.CATEGORY:
             return self
-        new = tuple(label for label in other.labels if self._find(label) is None)
+        new = tuple(label for label in other.labels if math.isnan(self._code(label, column)))
         return replace(self, labels=self.labels + new, spelled=self.spelled or other.spelled)
 
     def _code(self, label: Label, column: str) -> float:
-        if (code := self._find(label)) is not None:
+        """A file's reader gives 7 or "7" by what else the column holds, so they match."""
+        if (code := self._codes.get(label)) is not None:
             return code
-        is_text = isinstance(label, str)
-        if self._forms != {not is_text}:
-            return math.nan
-        # A reader of files gives 7 or "7" by what else the column holds, so either may be new.
-        if (as_number(label) is not None) if is_text else self._codes_by_number:
-            return math.nan
-        raise InputError(
-            f"Column {column!r} had categories such as {self.labels[0]!r} in training, which "
-            f"{label!r} cannot be matched with."
-        )
-
-    def _find(self, label: Label) -> int | None:
-        code = self._codes.get(label)
-        if code is None and self._forms == {not isinstance(label, str)}:
-            return self._codes_by_number.get(as_number(label))
-        return code
+        if isinstance(label, str):
+            number = as_number(label)
+            code = None if number is None else self._codes.get(number)
+            comparable = number is not None or str in self._types
+        else:
+            code = self._codes_of_digits.get(label)
+            comparable = bool(self._codes_of_digits or self._types - {str})
+        if self.labels and not comparable:
+            raise InputError(
+                f"Column {column!r} had categories such as {self.labels[0]!r} in training, which "
+                f"{label!r} cannot be matched with."
+            )
+        return math.nan if code is None else code
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
         return {label: code for code, label in enumerate(self.labels)}
 
     @cached_property
-    def _forms(self) -> set[bool]:
-        """Whether each label is text."""
-        return {isinstance(label, str) for label in self.labels}
+    def _types(self) -> set[type]:
+        return set(map(type, self.labels))
 
     @cached_property
-    def _codes_by_number(self) -> dict[float | None, int]:
-        """Empty if two labels, such as "7" and "07", spell one number."""
-        pairs = [pair for pair in enumerate(map(as_number, self.labels)) if pair[1] is not None]
-        codes = {number: code for code, number in pairs}
-        return codes if len(codes) == len(pairs) else {}
+    def _codes_of_digits(self) -> dict[float, int]:
+        """By the number that a label spells. Empty if two, such as "7" and "07", spell one."""
+        numbers = [as_number(label) if isinstance(label, str) else None for label in self.labels]
+        pairs = [(number, code) for code, number in enumerate(numbers) if number is not None]
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else {}
 
 
 Codings: TypeAlias = Mapping[int, Coding]  # by column; one that is left out holds numbers
