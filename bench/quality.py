@@ -22,7 +22,7 @@ import lightgbm
 import pandas as pd
 
 import gpu_gbm
-from bench import bars
+from bench import bars, tables
 from gpu_gbm.errors import InputError
 
 SMALL_CHANGES: list[dict[str, float]] = [
@@ -40,7 +40,7 @@ Part = dict[str, Any]  # the arguments of a Dataset
 def load(file: Path) -> tuple[Part, Part]:
     """The training and test rows."""
     table = pd.read_parquet(file)
-    features = table.drop(columns=["target", "is_test", "query"], errors="ignore")
+    features = tables.features_of(table)
 
     def part(rows: Any) -> Part:
         arguments = {"data": features[rows], "label": table["target"][rows]}

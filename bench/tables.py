@@ -14,9 +14,13 @@ import scipy.sparse
 from bench.workloads import Array, Workload
 
 
+def features_of(table: Any) -> Any:
+    return table.drop(columns=["target", "is_test", "query"], errors="ignore")
+
+
 def encode(table: Any) -> tuple[Array, list[int]]:
     """A frame's features as float64, and the positions of the strings, which become codes."""
-    features = table.drop(columns=["target", "is_test", "query"], errors="ignore")
+    features = features_of(table)
     strings = features.select_dtypes(exclude=["number", "bool"]).columns
     for name in strings:
         codes = features[name].astype("category").cat.codes

@@ -1,7 +1,6 @@
 """Reads the columns of pandas, Polars, Arrow and cuDF frames. Imported only when one comes."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -134,7 +133,7 @@ def _by_distinct_value(series: Any) -> Column:
         coding, numbers = _categories(kind, values, inferred=not declared)
         real = code_type(len(coding.labels))
     else:
-        numbers = [measure(value)[1] for value in values]
+        numbers = np.array([measure(value)[1] for value in values])
     table = np.full(len(distinct) + 1, np.nan, real)  # a null's place is -1, the last
     table[present] = numbers
     return Column(places, coding, table)
@@ -183,17 +182,19 @@ def _kind_of(series: Any, values: Sequence[Any]) -> Kind:
     return next(iter(kinds), Kind.NUMBER)
 
 
-def _categories(kind: Kind, values: list[Any], inferred: bool) -> tuple[Coding, list[float]]:
+def _categories(kind: Kind, values: list[Any], inferred: bool) -> tuple[Coding, HostArray]:
     """Also each value's code. Unordered labels are sorted, so that the rows' order is no matter."""
     all_text = set(map(type, values)) == {str}  # the usual case, and there may be very many
     given = values if all_text else list(map(as_label, values))
-    labels = list(dict.fromkeys(given))
+    order = np.arange(len(given))
     if kind is Kind.CATEGORY:
-        labels.sort(key=None if all_text else lambda label: (isinstance(label, str), label))
-    codes = dict(zip(labels, count()))
-    return Coding(kind, tuple(labels), given != values, inferred), list(
-        map(codes.__getitem__, given)
-    )
+        keys: list[Any] = given if all_text else [(type(label) is str, label) for label in given]
+        order[:] = sorted(range(len(keys)), key=keys.__getitem__)
+    labels, is_new = np.array(given, object)[order], np.ones(len(given), bool)
+    is_new[1:] = labels[1:] != labels[:-1]  # an Arrow dictionary may repeat a value
+    codes = np.empty_like(order)
+    codes[order] = np.cumsum(is_new) - 1
+    return Coding(kind, tuple(labels[is_new]), given != values, inferred), codes
 
 
 def _unsupported(series: Any, problem: str) -> InputError:
