@@ -69,6 +69,8 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n", 3),
     "title": "Survey, 2024\n\n" + CLEAN,
     "padded title": "Survey,,,\n,,,\n" + CLEAN,
+    "total row": CLEAN + "Total,1,2,\n",
+    "a no-break space": CLEAN.replace("x y", "x\N{NO-BREAK SPACE}y", 1),
     "stray delimiters": CLEAN.replace("\n", ",,\n"),
     **{f"missing as {word}": as_text(missing=word) for word in ("NA", "n/a", "NULL", "?", "#N/A")},
 }
@@ -102,9 +104,10 @@ def test_parquet_and_compressed_text(tmp_path, write, model):
         (CLEAN + '1,2,3,"open\n1,2,3,7\n', "never closed"),
         (CLEAN + CLEAN, "has 'size' in row 241"),
         (CLEAN.replace("rate", "size"), "more than one column named 'size'"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.encode() + "1,2,3,é\n".encode("latin-1"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "not plain UTF-8"),
+        (CLEAN.encode() + "1,2,3,é\n".encode("latin-1"), "not plain UTF-8"),
         ("y,x\nyes,1\nno,2\n", "column 'y' must hold numbers"),
+        ("0,#DIV/0!,5\n1,2,3\n0,4,6\n", "column 1 has '#DIV/0!' in row 1.*header=true"),
         ("y x\n1 2\n", "no column for a feature"),
         ("", "is empty"),
         (b"PAR1 and no more", "damaged Parquet"),
@@ -125,6 +128,13 @@ def test_a_file_is_read_with_the_models_kinds_of_column(write, model):
         model.predict(write("code,rate,size\n7,0.5,big\n"))
     with pytest.raises(InputError, match="Unknown column 'size'"):
         model.predict(write("code,rate\n7,0.5\n"))
+
+
+def test_names_and_labels_match_by_their_look_and_new_labels_are_noticed(write, capsys):
+    booster = fit(lgb.Dataset(write("y,town\n" + "1,São Paulo\n0,Oslo\n0,Rome\n" * 30)))
+    predictions = booster.predict(write("TOWN\nSa\u0303o  Paulo\nBern\n"), verbosity=0)
+    assert predictions[0] == booster.predict({"town": "São Paulo"})[0] > predictions[1]
+    assert "such as 'Bern', in 1 of 2 rows" in capsys.readouterr().err
 
 
 def test_a_validation_file_is_read_as_the_training_file_was(write, model):

@@ -48,7 +48,8 @@ def write_table(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
 
 
 def print_scores(title: str, scores: Mapping[str, float]) -> None:
-    print(f"{title}: " + ", ".join(f"{name} {value:.5g}" for name, value in scores.items()))
+    listed = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
+    print(f"{title}: {listed or 'no metric is set'}")
 
 
 def print_features(title: str, names: Sequence[str], sizes: HostArray, most: int | None) -> None:

@@ -1,7 +1,8 @@
 """Turns a column of text cells into numbers, booleans, times or labels, and guesses at none."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -50,6 +51,7 @@ class Cells:
     text: pa.ChunkedArray
     where: str  # the file and the column, for messages
     decimal_commas: bool
+    bare: bool  # whether the file was read as having no header
 
     def inferred(self) -> pa.ChunkedArray:
         """Values if every cell is one, and labels if most are plainly not. Otherwise an error."""
@@ -72,11 +74,15 @@ class Cells:
             return self.labels()
         return present.cast(pa.float64())
 
-    def labels(self, known: Iterable[str] = ()) -> pa.ChunkedArray:
-        """The text without the spaces around it, unless it is a `known` label as it stands."""
-        trimmed = pc.utf8_trim_whitespace(self.text)
-        trimmed = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
-        return pc.if_else(pc.is_in(self.text, pa.array(known, pa.string())), self.text, trimmed)
+    def labels(self, known: Collection[str] = ()) -> pa.ChunkedArray:
+        """Texts that look alike become one label: the `known` one, or else the commonest."""
+        counts = pc.value_counts(self.text.drop_null())
+        distinct = counts.field("values").take(pc.sort_indices(counts.field("counts")))
+        texts, exact = distinct.to_pylist(), set(known)
+        by_look: dict[str, str | None] = {_look(text): text.strip() or None for text in texts}
+        by_look |= {_look(label): label for label in known}
+        labels = [text if text in exact else by_look[_look(text)] for text in texts]
+        return pa.array(labels, pa.string()).take(pc.index_in(self.text, distinct))
 
     def _present(self) -> pa.ChunkedArray:
         trimmed = pc.utf8_trim_whitespace(self.text)
@@ -115,7 +121,13 @@ class Cells:
             advice = f"Write plain numbers such as {example}, and leave missing ones empty"
         row = pc.index(readable, False).as_py()
         found = f"has {present[row].as_py()[:60]!r} in row {row + 1}" if row >= 0 else "is mixed"
-        raise InputError(f"{self.where} {found}. {advice}{alternative}.")
+        names = " If that row has the columns' names, set header=true." * (row == 0 and self.bare)
+        raise InputError(f"{self.where} {found}. {advice}{alternative}.{names}")
+
+
+def _look(text: str) -> str:
+    """The same for texts that differ only in their spaces, or in how accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:

@@ -71,7 +71,16 @@ def matched_features(file: Sheet | LibSvm, settings: Settings, expected: Expecte
             return sheet.labels(positions[feature], texts)
         return sheet.values(positions[feature])
 
-    return Features(_table(read, expected.names), expected.named)
+    table = _table(read, expected.names)
+    for feature, column in enumerate(table.columns):
+        if column.type == pa.string() and (texts := expected.texts(feature)):
+            new = column.filter(pc.invert(pc.is_in(column, pa.array(texts)))).drop_null()
+            if len(new):
+                log.warning(
+                    f"{sheet.describe(positions[feature])} has categories that training did not "
+                    f"see, such as {new[0].as_py()!r}, in {len(new)} of {len(column)} rows."
+                )
+    return Features(table, expected.named)
 
 
 def label_column(file: Sheet | LibSvm, settings: Settings) -> tuple[pa.ChunkedArray, str]:
@@ -86,7 +95,7 @@ def as_floats(column: pa.ChunkedArray, where: str) -> HostArray:
     kind = column.type
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     if not any(test(kind) for test in tests):
-        raise InputError(f"{where} must hold numbers, but starts with {column[0].as_py()!r}.")
+        raise InputError(f"{where} must hold numbers, but starts with {str(column[0])!r}.")
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
 
 

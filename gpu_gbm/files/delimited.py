@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -18,6 +19,7 @@ from gpu_gbm.files.cells import is_missing, is_number
 DELIMITERS = "\t;|,"  # a tie goes to the first, because commas may also be decimal marks
 HEAD_LINES = 200
 BLOCK_BYTES = 2**24  # no row may be longer
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 Row = Sequence[str]
 
@@ -57,7 +59,7 @@ def read_delimited(
     names = [name.strip() for name in rows[first]] if header else None
     skipped = ends[above - 1] if above else 0
     table = _cells(path, delimiter, len(names) if names else width, skipped)
-    return _without_empty_rows(path, table), names
+    return _without_total(path, _without_empty_rows(path, table)), names
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[tuple[Row, int]]:
@@ -97,14 +99,16 @@ def _count_titles(rows: Sequence[Row], width: int) -> int:
 
 
 def _is_header(first: Row, rest: Sequence[Row], known_names: Collection[str] | None) -> bool:
-    """Whether `first` has a feature's name, or a word above a column of numbers."""
-    if known_names and any(cell.strip() in known_names for cell in first if not is_number(cell)):
+    """Whether `first` has a feature's name, or words above most columns of numbers."""
+    words = {cell.strip().lower() for cell in first if not is_number(cell)}
+    if any(name.strip().lower() in words for name in known_names or ()):
         return True
+    is_word = []
     for cell, *below in zip(first, *(row for row in rest if len(row) == len(first)), strict=True):
         present = [other for other in below if not is_missing(other)]
-        if present and not (is_number(cell) or is_missing(cell)) and all(map(is_number, present)):
-            return True
-    return False
+        if present and 2 * sum(map(is_number, present)) > len(present):
+            is_word.append(not (is_number(cell) or is_missing(cell)))
+    return 2 * sum(is_word) > len(is_word)
 
 
 def _cells(path: Path, delimiter: str, width: int, skipped_lines: int) -> pa.Table:
@@ -159,5 +163,16 @@ def _without_empty_rows(path: Path, table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(empty))
 
 
+def _without_total(path: Path, table: pa.Table) -> pa.Table:
+    first = table[0][-1].as_py() if len(table) > 1 else None
+    if (
+        not (first and _TOTAL.fullmatch(first))
+        or pc.index(table[0], first).as_py() < len(table) - 1
+    ):
+        return table
+    log.warning(f"{path}: skipped the last row, which starts with {first!r}.")
+    return table[:-1]
+
+
 def _not_utf8(path: Path) -> InputError:
-    return InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as Parquet.")
+    return InputError(f"{path} is not plain UTF-8 text. Save it as CSV UTF-8, or as Parquet.")

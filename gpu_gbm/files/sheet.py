@@ -82,10 +82,15 @@ class Sheet:
         return self._cells(position).labels(known) if self.is_text else self.table[position]
 
     def _cells(self, position: int) -> Cells:
-        return Cells(self.table[position], self.describe(position), self._decimal_commas)
+        where, bare = self.describe(position), self.names is None
+        return Cells(self.table[position], where, self._decimal_commas, bare)
 
     def _spelling(self, name: str) -> str:
-        return name.strip() if self.is_text else name
+        """As the file has it, if only the case or the spaces around it differ."""
+        if name in self._positions:
+            return name
+        alike = [own for own in self._positions if own.strip().lower() == name.strip().lower()]
+        return alike[0] if len(alike) == 1 else name
 
     @cached_property
     def _decimal_commas(self) -> bool:
