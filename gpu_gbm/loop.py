@@ -6,6 +6,7 @@ from typing import Any
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
 from gpu_gbm.callback import Callback, CallbackEnv, early_stopping
+from gpu_gbm.checkpoints import save_checkpoint
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
@@ -15,7 +16,7 @@ from gpu_gbm.progress import progress
 
 class Loop:
     def __init__(self, params: Params, callbacks: Iterable[Callback]) -> None:
-        self._verbosity = params.verbosity
+        self._params, self._verbosity = params, params.verbosity
         ordered = list(callbacks)
         if not all(map(callable, ordered)):
             raise InputError(f"callbacks must be a list of functions, not {ordered}.")
@@ -44,6 +45,8 @@ class Loop:
                     for callback in self._before:
                         callback(CallbackEnv(model, params, iteration, begin, end, None))
                     model.update()
+                    if isinstance(model, Booster):
+                        save_checkpoint(model, self._params, iteration + 1)
                     if watched or iteration == end - 1:
                         results = evaluate()
                     for callback in self._after:

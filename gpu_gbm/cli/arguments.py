@@ -33,7 +33,10 @@ def run(words: Sequence[str]) -> None:
     rest = [word for word, pair in zip(words, is_pair, strict=True) if not pair]
     options = vars(_parser().parse_args(rest or ["--help"]))
     settings = settings_from(pairs)
-    if foreign := [name for name in settings if DECLARATIONS[name].role is Role.COMMAND]:
+    foreign = [name for name in settings if DECLARATIONS[name].role is Role.COMMAND]
+    if "output_model" in settings and "snapshot_freq" not in settings:  # it names only checkpoints
+        foreign.append("output_model")
+    if foreign:
         raise InputError(
             f"{foreign[0]}= belongs to LightGBM's form, gpu-gbm task=... data=... "
             f"See gpu-gbm {rest[0]} --help for this command's options."

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_gbm import engine, log
 from gpu_gbm.booster import Booster
-from gpu_gbm.callback import Callback, CallbackEnv, log_evaluation
+from gpu_gbm.callback import log_evaluation
 from gpu_gbm.cli.arguments import settings_from
 from gpu_gbm.cli.examples import in_sections
 from gpu_gbm.cli.outputs import check_output
@@ -57,15 +57,7 @@ def _train(settings: Settings) -> None:
     if params.save_binary:
         _save_binary(settings, training)
 
-    importance = "gain" if params.saved_feature_importance_type else "split"
-
-    def snapshot(env: CallbackEnv) -> None:
-        if (env.iteration + 1) % params.snapshot_freq == 0:
-            env.model.save_model(f"{output}.snapshot_iter_{env.iteration + 1}", -1, 0, importance)
-
-    callbacks: list[Callback] = [snapshot] if params.snapshot_freq > 0 else []
-    if params.verbosity >= log.INFO:
-        callbacks.append(log_evaluation(params.metric_freq))
+    callbacks = [log_evaluation(params.metric_freq)] if params.verbosity >= log.INFO else []
     if not params.valid:  # LightGBM has nothing to stop on then, and carries on
         settings = {**settings, "early_stopping_round": 0}
     booster = engine.train(
@@ -76,7 +68,7 @@ def _train(settings: Settings) -> None:
         init_model=params.input_model or None,
         callbacks=callbacks,
     )
-    booster.save_model(output, importance_type=importance)
+    booster.save_model(output, importance_type=params.saved_importance)
     log.info(f"Wrote {output}")
 
 

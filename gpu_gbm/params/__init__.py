@@ -65,6 +65,10 @@ class Params(
         samples = self.uses_goss or self.uses_bagging or min(fractions) < 1
         return samples or self.extra_trees or self.boosting == "dart"
 
+    @property
+    def saved_importance(self) -> str:
+        return "gain" if self.saved_feature_importance_type else "split"
+
     def _check_sampling(self) -> None:
         if (
             self.uses_goss

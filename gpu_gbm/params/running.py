@@ -60,17 +60,18 @@ class Workers:
     machine_list_filename: str = unbuilt(
         "", "A file of their addresses.", aliases="machine_list_file machine_list mlist"
     )
-    tree_learner: str = inert(
+    tree_learner: str = runs(
         "serial",
-        _WORKERS,
+        "How Dask workers share the work; there `serial` means `data`. Only `voting`, an "
+        "approximation, may change the trees.",
         aliases="tree tree_type tree_learner_type",
         choices=Choices(
             ["serial", "feature feature_parallel", "data data_parallel", "voting voting_parallel"]
         ),
     )
-    top_k: int = inert(20, _WORKERS, aliases="topk", range="> 0")
+    top_k: int = runs(20, "Features that `voting` sums for each leaf.", aliases="topk", range="> 0")
     local_listen_port: int = inert(12400, _WORKERS, aliases="local_port port", range="> 0")
-    time_out: int = inert(120, _WORKERS, range="> 0")
+    time_out: int = runs(120, "Minutes that a Dask worker waits for the others.", range="> 0")
     pre_partition: bool = inert(False, _WORKERS, aliases="is_pre_partition")
 
 
@@ -140,8 +141,10 @@ class Command:
     input_model: str = command(
         "", "The model to continue, predict with or refit.", aliases="model_input model_in"
     )
-    output_model: str = command(
-        "LightGBM_model.txt", "Where the model goes.", aliases="model_output model_out"
+    output_model: str = runs(
+        "LightGBM_model.txt",
+        "Where the model goes; in Python, only checkpoints.",
+        aliases="model_output model_out",
     )
     output_result: str = command(
         "LightGBM_predict_result.txt",
@@ -152,7 +155,11 @@ class Command:
         False, "Also saves `data` with `.bin` added.", aliases="is_save_binary is_save_binary_file"
     )
     saved_feature_importance_type: int = command(0, "In the model file: 0 splits, 1 gain.")
-    snapshot_freq: int = command(-1, "Saves the model every so many rounds.", aliases="save_period")
+    snapshot_freq: int = runs(
+        -1,
+        "Saves the model every so many rounds, as `<output_model>.snapshot_iter_<round>`.",
+        aliases="save_period",
+    )
     metric_freq: int = command(
         1, "Prints the metrics every so many rounds.", aliases="output_freq", range="> 0"
     )
