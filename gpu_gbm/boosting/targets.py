@@ -13,6 +13,7 @@ from gpu_gbm.backend.expression import Value, equal, to_int, where
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.workers import ALONE
+from gpu_gbm.data.shard import WHOLE, Shard
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 
@@ -34,7 +35,7 @@ class Targets:
         self.backend, self.rows = backend, len(table.label)
         self.label, self.weight, self.init_score = table.label, table.weight, table.init_score
         self.query_starts, self.position = table.query_starts, table.position
-        self.shards, self._row_ranges = table.shards, table.row_ranges
+        self.shards, self._shard = table.shards, Shard(table.workers, table.row_ranges)
         self._built: dict[Hashable, Any] = {}
 
     def empty(self, dtype: type = np.float64) -> Array:
@@ -64,7 +65,7 @@ class Targets:
 
     def numbers(self, counted: Array | None = None) -> Array | None:
         """How many rows before each, in the whole table, are `counted`. None stands for ROW."""
-        xp, ranges = self.backend.xp, self._row_ranges
+        xp, ranges = self.backend.xp, self._shard.ranges
         if counted is None and ranges is None:
             return None
         counted = xp.ones(self.rows, np.bool_) if counted is None else counted
@@ -90,7 +91,7 @@ class Targets:
         """All workers' labels and weights, for what cannot be worked out in parts."""
         weight = None if self.weight is None else self.gathered(self.weight)
         whole = self.replaced(self.gathered(self.label), weight)
-        whole.rows, whole.shards, whole._row_ranges = len(whole.label), ALONE, None
+        whole.rows, whole.shards, whole._shard = len(whole.label), ALONE, WHOLE
         return whole
 
     # Sums
@@ -157,12 +158,5 @@ class Targets:
         """Raise, naming the first row that breaks the rule."""
         if not holds.all():
             row = int(self.backend.to_host(holds).argmin())
-            number, label = self._number_of(row), float(self.label[row])
+            number, label = self._shard.numbers(row), float(self.label[row])
             raise InputError(f"{rule}, but row {number} has label {label:.15g}.")
-
-    def _number_of(self, row: int) -> int:
-        for first, end in [] if self._row_ranges is None else self._row_ranges.tolist():
-            if row < end - first:
-                return int(first + row)
-            row -= end - first
-        return row

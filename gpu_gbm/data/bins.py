@@ -8,7 +8,8 @@ import numpy as np
 from gpu_gbm.backend.binned import NARROW_CODES
 from gpu_gbm.backend.binning import REQUEST, ZERO
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.data.sources import Source
+from gpu_gbm.data.shard import Shard
+from gpu_gbm.data.sources import Source, survey_shards
 from gpu_gbm.data.table import Bins
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.coding import Codings
@@ -63,9 +64,9 @@ def max_bins(params: Params, features: int) -> HostArray:
     return np.array([min(value, INT_MAX) for value in given])
 
 
-def find_bins(source: Source, recipe: Recipe, names: Sequence[str] | None) -> Bins:
+def find_bins(source: Source, shard: Shard, recipe: Recipe, names: Sequence[str] | None) -> Bins:
     """`names` serve only the error messages."""
-    survey = source.survey(recipe.rows, _requests(recipe), recipe.min_data_in_bin)
+    survey = survey_shards(source, shard, recipe.rows, _requests(recipe), recipe.min_data_in_bin)
     _check_categories(survey.levels, names)
     lowest, highest = _ranges(survey.summaries, recipe)
     edges, edge_counts, missing_type = _numerical_bins(

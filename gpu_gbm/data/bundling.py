@@ -13,6 +13,7 @@ import numpy as np
 from gpu_gbm.backend.binned import NARROW_CODES
 from gpu_gbm.backend.packing import BUNDLES, CANDIDATE, Lists, Packing, starts_of
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data.layout import ALONE, SPARSE
 from gpu_gbm.params import Params
 
@@ -55,7 +56,10 @@ class _Plan(NamedTuple):
 
 
 class Bundler:
-    """Finds homes for some features, given all the rows that each is active in."""
+    """Finds homes for some features, given all the rows that each is active in.
+
+    Where `team` shares the rows, `rows_of` and `rows` are this worker's, and all get one answer.
+    """
 
     def __init__(
         self,
@@ -65,10 +69,12 @@ class Bundler:
         rows: int,
         codes: HostArray,
         active_rows: HostArray,
+        team: Workers,
     ) -> None:
         """`rows_of`, `codes` and `active_rows` have an entry for every feature of the table."""
         self._packing, self._storage, self._rows_of, self._rows = packing, storage, rows_of, rows
-        self._codes, self._shares = codes, active_rows / rows
+        self._team, self._rows_by_worker = team, team.gather(rows)
+        self._codes, self._shares = codes, active_rows / sum(self._rows_by_worker)
 
     def homes(self, movable: HostArray) -> HostArray:
         """Every feature's home. Those that are not listed in `movable` stay alone."""
@@ -90,13 +96,10 @@ class Bundler:
     def _colour(self, waiting: HostArray) -> HostArray:
         """First fit, BUNDLES bundles at a time, for as long as it pays. Others stay ALONE."""
         bundles, opened, turns = np.full(len(self._codes), ALONE), 0, 0
-        budget = int(self._storage.conflict_rate * self._rows)
         while len(waiting) and turns < MOST_TURNS:
             candidates = np.empty(len(waiting), CANDIDATE)
             candidates["feature"], candidates["codes"] = waiting, self._codes[waiting]
-            found = self._packing.colour(
-                self._rows_of, self._rows, candidates, CACHED_CODES - 1, budget
-            )
+            found = self._fit_everywhere(candidates)
             placed = found < BUNDLES
             bundles[waiting[placed]] = opened + found[placed]
             fullest = np.bincount(found[placed], self._shares[waiting[placed]]).max()
@@ -104,6 +107,21 @@ class Bundler:
                 break
             waiting, opened, turns = waiting[~placed], opened + BUNDLES, turns + len(waiting)
         return bundles
+
+    def _fit_everywhere(self, candidates: HostArray) -> HostArray:
+        """The worker with the most rows proposes bundles, and the others strike members out."""
+        team, proposer = self._team, int(np.argmax(self._rows_by_worker))
+        found = team.gather(self._fit(candidates) if team.rank == proposer else None)[proposer]
+        assert found is not None
+        fits = np.ones(len(found), bool)
+        if team.rank != proposer:
+            for bundle in np.flatnonzero(np.bincount(found)[:BUNDLES] > 1):
+                fits[found == bundle] = self._fit(candidates[found == bundle]) == 0
+        return np.where(np.all(team.gather(fits), axis=0), found, BUNDLES)
+
+    def _fit(self, candidates: HostArray) -> HostArray:
+        budget = int(self._storage.conflict_rate * self._rows)
+        return self._packing.colour(self._rows_of, self._rows, candidates, CACHED_CODES - 1, budget)
 
     def _plan(self, movable: HostArray, bundles: HostArray) -> _Plan:
         """Give columns to the groups that repay one. `movable` has the fullest features first."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from gpu_gbm import devices, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data import saved
 from gpu_gbm.data.bins import Recipe, find_bins, max_bins
 from gpu_gbm.data.bundling import Storage
@@ -21,7 +23,9 @@ from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, 
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
 from gpu_gbm.data.matching import recoded, training_codings
+from gpu_gbm.data.pooling import Heading
 from gpu_gbm.data.sample import sample_rows
+from gpu_gbm.data.shard import Shard
 from gpu_gbm.data.sources import Source, source_of
 from gpu_gbm.data.storing import store, take_codes
 from gpu_gbm.data.table import Bins, Table
@@ -96,6 +100,17 @@ class Dataset(Fields, FromFile):
     def construct(self) -> Self:
         """Bin now, and not when training starts."""
         self._constructed()
+        return self
+
+    def share(self, workers: Workers, row_ranges: HostArray | None) -> Self:
+        """Make this one worker's part of a table. All of `workers` must then use theirs alike.
+
+        `row_ranges` is [part, (first, end)]: where these rows lie in the whole, or None if every
+        worker has them all. A worker without rows of a validation set passes no ranges, and a
+        Dataset of any labelled row with the right columns, which then counts for nothing.
+        """
+        self._shard = Shard.of(workers, row_ranges, self._rows)
+        self._cached = None
         return self
 
     def subset(self, used_indices: Any, params: Mapping[str, Any] | None = None) -> "Dataset":
@@ -245,6 +260,7 @@ class Dataset(Fields, FromFile):
 
         `earlier` has the codings of a model that the training continues.
         """
+        self._shard.check_for_training()
         fields = self._load_fields(backend, params.num_class)
         binned = self._bin(backend, params, Storage.of(params), earlier)
         return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
@@ -285,7 +301,8 @@ class Dataset(Fields, FromFile):
         backend = devices.select(params, self.device_index).backend
         with log.verbosity(params.verbosity), backend.active():
             for vector in filter(None, (self._label, self._weight, self._init_score)):
-                vector.load(backend)
+                vector.load(backend, self._shard)
+            self._load_weight(backend)
             return self._bin(backend, params, None)
 
     def _bin(
@@ -304,19 +321,20 @@ class Dataset(Fields, FromFile):
             return self._bin_like(backend, bins, self.reference._feature_names(), storage)
 
         size, seed = params.bin_construct_sample_cnt, params.data_random_seed
-        weight = self._weight.load(backend) if self._weight else None
-        weight = weight if self._weight and self._weight.has_zeros else None
-        rows = sample_rows(backend, self._rows, size, seed, weight)
+        shard, (weight, has_zeros) = self._shard, self._load_weight(backend)
+        rows = sample_rows(backend, self._rows, size, seed, weight if has_zeros else None, shard)
+        headings = shard.team.gather(Heading(self._columns, self._names, self._codings))
+        own = reduce(lambda one, other: one.united(other, "workers' rows"), headings).codings
         codings, categorical = training_codings(
-            self._codings, earlier, self._declared(params), self.get_feature_name()
+            own, earlier, self._declared(params), self.get_feature_name()
         )
         recipe, storage = Recipe.of(params, rows, categorical, codings), Storage.of(params)
         sources = np.arange(self._columns)
         if self._cached and self._cached.recipe and self._cached.recipe.same_as(recipe):
             return self._codes(backend, self._cached.bins, sources, storage)
         source = self._source(backend, codings, sources)
-        bins = find_bins(source, recipe, self._names)
-        data = store(source, bins, sources, storage)
+        bins = find_bins(source, shard, recipe, self._names)
+        data = store(source, bins, sources, storage, shard.team)
         return self._keep(Cached(data, bins, sources, storage, recipe))
 
     def _bin_like(
@@ -334,11 +352,17 @@ class Dataset(Fields, FromFile):
         if self._cached and self._cached.serves(bins, sources, storage):
             return self._keep(self._cached.moved(backend.to_device))
         whole = self.reference._cached if self.reference else None
-        if self.used_indices is not None and whole and whole.serves(bins, sources, storage):
+        if (
+            self.used_indices is not None
+            and self._shard.ranges is None
+            and whole
+            and whole.serves(bins, sources, storage)
+        ):
             data = take_codes(backend, whole.moved(backend.to_device).data, self.used_indices)
             return self._keep(Cached(data, bins, sources, whole.storage))
         recipe = self._cached.recipe if self._cached and self._cached.bins is bins else None
-        data = store(self._source(backend, bins.codings, sources), bins, sources, storage)
+        source = self._source(backend, bins.codings, sources)
+        data = store(source, bins, sources, storage, self._shard.team)
         return self._keep(Cached(data, bins, sources, storage, recipe))
 
     def _has_values(self) -> bool:

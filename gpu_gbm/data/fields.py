@@ -7,6 +7,8 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.shard import WHOLE
+from gpu_gbm.data.stand_ins import alike_on_all
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
 from gpu_gbm.errors import InputError
 
@@ -24,6 +26,7 @@ class Fields:
         self._init_score: Vector | None = None
         self._query_starts: HostArray | None = None
         self._position: HostArray | None = None
+        self._shard = WHOLE
 
     def get_label(self) -> HostArray | None:
         return self._label.for_user() if self._label else None
@@ -105,14 +108,15 @@ class Fields:
         if source._query_starts is not None:
             self.set_group(_whole_queries(source._query_starts, rows))
 
-    def _load_fields(self, backend: Backend, classes: int) -> dict[str, Array]:
+    def _load_fields(self, backend: Backend, classes: int) -> dict[str, Any]:
         """The fields as a Table holds them."""
+        shard = self._shard
         if self._label is None:
             raise InputError("The Dataset has no label. Pass label=, or call set_label.")
-        loaded = {"label": self._label.load(backend)}
-        loaded["weight"] = self._weight.load(backend) if self._weight else None
+        loaded = {"label": self._label.load(backend, shard)}
+        loaded["weight"] = self._load_weight(backend)[0]
         if self._init_score:
-            loaded["init_score"] = self._init_score.load(backend).T.reshape(-1, self._rows)
+            loaded["init_score"] = self._init_score.load(backend, shard).T.reshape(-1, self._rows)
             if len(loaded["init_score"]) != classes:
                 raise InputError(
                     f"The init_score has {len(loaded['init_score'])} values per row, "
@@ -120,10 +124,25 @@ class Fields:
                 )
         if self._query_starts is not None:
             loaded["query_starts"] = np.unique(self._query_starts)  # drops empty queries
+        seen = shard.team.gather(np.unique(self._position if self._position is not None else []))
         if self._position is not None:
-            ranks = np.searchsorted(np.unique(self._position), self._position)
+            ranks = np.searchsorted(np.unique(np.concatenate(seen)), self._position)
             loaded["position"] = backend.to_device(ranks.astype(np.int32))
-        return loaded
+        if shard.ranges is not None:
+            loaded = alike_on_all(backend, shard, loaded)
+        return loaded | {"workers": shard.workers, "row_ranges": shard.ranges}
+
+    def _load_weight(self, backend: Backend) -> tuple[Array | None, bool]:
+        """The weights, and whether any worker has one that is zero."""
+        weight, shard = self._weight, self._shard
+        values = weight.load(backend, shard) if weight else None
+        own = (weight.has_zeros, weight.is_zero) if weight else (False, False)
+        has_zeros, is_zero = np.transpose(
+            shard.team.gather((True, True) if shard.is_empty else own)
+        )
+        if is_zero.all():
+            raise InputError("Every weight is zero, which leaves no rows to use.")
+        return values, bool(has_zeros.any())
 
 
 def _known(field_name: str) -> str:

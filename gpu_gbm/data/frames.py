@@ -1,6 +1,7 @@
 """Reads the columns of pandas, Polars, Arrow and cuDF frames. Imported only when one comes."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -10,7 +11,16 @@ from narwhals.exceptions import DuplicateError
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.by_column import code_type
 from gpu_gbm.errors import InputError
-from gpu_gbm.model.coding import NUMBERS, Coding, Kind, as_label, is_missing, measure, seconds
+from gpu_gbm.model.coding import (
+    NUMBERS,
+    Coding,
+    Kind,
+    as_label,
+    is_missing,
+    label_order,
+    measure,
+    seconds,
+)
 
 _ONE_BY_ONE = (nw.String, nw.Categorical, nw.Enum, nw.Object, nw.Binary, nw.Time)
 
@@ -114,7 +124,7 @@ def _by_distinct_value(series: Any) -> Column:
         places, distinct = _factorize(series)
     except TypeError as error:
         raise _unsupported(series, f"cannot be read ({error})") from error
-    declared = series.dtype in (nw.Categorical, nw.Enum)
+    declared, offered = series.dtype in (nw.Categorical, nw.Enum), distinct
     if declared:
         used = np.zeros(len(distinct) + 1, bool)
         used[places] = True
@@ -132,6 +142,8 @@ def _by_distinct_value(series: Any) -> Column:
     if coding.has_labels:
         coding, numbers = _categories(kind, values, inferred=not declared)
         real = code_type(len(coding.labels))
+        if kind is Kind.ORDERED:
+            coding = replace(coding, order=tuple(dict.fromkeys(map(as_label, offered))))
     else:
         numbers = np.array([measure(value)[1] for value in values])
     table = np.full(len(distinct) + 1, np.nan, real)  # a null's place is -1, the last
@@ -188,7 +200,7 @@ def _categories(kind: Kind, values: list[Any], inferred: bool) -> tuple[Coding, 
     given = values if all_text else list(map(as_label, values))
     order = np.arange(len(given))
     if kind is Kind.CATEGORY:
-        keys: list[Any] = given if all_text else [(type(label) is str, label) for label in given]
+        keys: list[Any] = given if all_text else list(map(label_order, given))
         order[:] = sorted(range(len(keys)), key=keys.__getitem__)
     labels, is_new = np.array(given, object)[order], np.ones(len(given), bool)
     is_new[1:] = labels[1:] != labels[:-1]  # an Arrow dictionary may repeat a value

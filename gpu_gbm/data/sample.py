@@ -4,16 +4,25 @@ import numpy as np
 
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.shard import Shard
 
 _GOLDEN = 0x9E3779B97F4A7C15  # this and the constants in `_hash` are SplitMix64's
 
 
-def sample_rows(backend: Backend, rows: int, size: int, seed: int, weight: Array) -> HostArray:
+def sample_rows(
+    backend: Backend, rows: int, size: int, seed: int, weight: Array, shard: Shard
+) -> HostArray:
     """Up to `size` row numbers, ascending. Rows whose `weight`, if given, is zero do not count."""
     if weight is None:
-        return stratified(rows, size, seed)
+        return stratified(sum(shard.team.gather(rows)), size, seed)
     present = backend.xp.flatnonzero(weight)
-    return backend.to_host(present[backend.to_device(stratified(len(present), size, seed))])
+    of_present, count = shard, len(present)
+    if shard.ranges is not None:
+        starts = backend.xp.searchsorted(present, backend.to_device(shard.starts()))
+        of_present, count = shard.renumbered(np.diff(backend.to_host(starts)))
+    chosen = backend.to_device(of_present.places(stratified(count, size, seed)))
+    own = shard.numbers(backend.to_host(present[chosen]))
+    return np.sort(np.concatenate(shard.team.gather(own)))
 
 
 def stratified(rows: int, size: int, seed: int) -> HostArray:

@@ -15,7 +15,9 @@ from gpu_gbm.data.by_column import Columns
 from gpu_gbm.data.encoding import codebook_for
 from gpu_gbm.data.inputs import Matrix, dense, take_rows
 from gpu_gbm.data.layout import blank_codes
+from gpu_gbm.data.pooling import pooled_rows
 from gpu_gbm.data.ragged import pick
+from gpu_gbm.data.shard import Shard
 from gpu_gbm.data.table import Bins
 
 CHUNK_VALUES = 2**21  # of a frame, in one array at once
@@ -36,6 +38,10 @@ class Dense:
     def take(self, rows: HostArray) -> Self:
         on_host = isinstance(self.values, np.ndarray)
         return replace(self, values=self.values[rows if on_host else self.backend.to_device(rows)])
+
+    def host_rows(self, rows: HostArray) -> HostArray:
+        values = self.take(rows).values
+        return values if isinstance(values, np.ndarray) else self.backend.to_host(values)
 
     def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
         return self.backend.binning.survey(self.values, rows, requests, min_data_in_bin)
@@ -61,6 +67,10 @@ class Sparse:
         starts, columns, values = self.entries
         starts, places = pick(self.backend.xp, starts, self.backend.to_device(rows))
         return replace(self, entries=Lists(starts, columns[places], values[places]))
+
+    def host_rows(self, rows: HostArray) -> SparseMatrix:
+        entries = map(self.backend.to_host, self.take(rows).entries)
+        return SparseMatrix((len(rows), self.width), True, *entries)
 
     def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
         backend, sample = self.backend, self if len(rows) == len(self) else self.take(rows)
@@ -95,6 +105,9 @@ class ByColumn:
         if len(rows) < len(self):
             values = take_rows(values, self.matrix.device_index, rows)
         return self._stacked(values)
+
+    def host_rows(self, rows: HostArray) -> HostArray | SparseMatrix:
+        return self.take(rows).host_rows(np.arange(len(rows)))
 
     def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
         return self.take(rows).survey(np.arange(len(rows)), requests, min_data_in_bin)
@@ -134,6 +147,18 @@ def source_of(backend: Backend, matrix: Matrix) -> Source:
     lines = Lists(values.starts, values.indices, real)
     entries = lines if values.by_row else backend.packing.transpose(lines, len(values))
     return Sparse(backend, entries, values.shape[1])
+
+
+def survey_shards(
+    source: Source, shard: Shard, rows: HostArray, requests: HostArray, min_data_in_bin: int
+) -> Survey:
+    """Every worker surveys the same sample: the `rows` of the whole table."""
+    if shard.ranges is not None:
+        places = np.sort(shard.places(rows))
+        parts = shard.team.gather([source.host_rows(places)] if len(places) else [])
+        sample = pooled_rows([part for own in parts for part in own])
+        source, rows = source_of(source.backend, Matrix(sample, None, None)), np.arange(len(rows))
+    return source.survey(rows, requests, min_data_in_bin)
 
 
 def _with_zeros(survey: Survey, zeros: HostArray, requests: HostArray) -> Survey:

@@ -14,6 +14,8 @@ from gpu_gbm.backend.binned import BinnedData, Layout, SparseCodes
 from gpu_gbm.backend.binning import Encoded
 from gpu_gbm.backend.packing import Lists
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.workers import ALONE as SOLO
+from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data.bundling import Bundler, Storage
 from gpu_gbm.data.layout import (
     ALONE,
@@ -30,33 +32,45 @@ from gpu_gbm.data.ragged import pick
 from gpu_gbm.data.sample import stratified
 from gpu_gbm.data.sources import Source
 from gpu_gbm.data.table import Bins
+from gpu_gbm.errors import InputError
+from gpu_gbm.params.declaration import INT_MAX
 
 ENTRY_BYTES = 16  # the most that a listed value takes on its way
 TRIAL_ROWS = 8192
 RARE = 1 / 64  # a feature that is active in fewer rows is cheap to list, and hard to judge by trial
 
 
-def store(source: Source, bins: Bins, sources: HostArray, storage: Storage | None) -> BinnedData:
+def store(
+    source: Source, bins: Bins, sources: HostArray, storage: Storage | None, team: Workers
+) -> BinnedData:
     """`sources` has the input column that holds each feature.
 
     Without `storage` the rows are for validation: not worth bundling, and as sparse as they came.
+    For training, the workers of `team` get one layout, which suits the rows of them all.
     """
     if storage is None:
         return _encode(source, bins, sources, np.full(len(sources), source.is_sparse))[0]
-    data = _store_for_training(source, bins, sources, storage)
+    if storage.conflict_rate and team.count > 1:
+        raise InputError(
+            "max_conflict_rate above 0 would make the model depend on how the rows are shared "
+            "between the workers. Set it to 0."
+        )
+    data = _store_for_training(source, bins, sources, storage, team)
     if (summary := StorageSummary.of(data.layout)).columns < summary.features:
         log.info(f"Stored {summary}")
     return data
 
 
 def _store_for_training(
-    source: Source, bins: Bins, sources: HostArray, storage: Storage
+    source: Source, bins: Bins, sources: HostArray, storage: Storage, team: Workers
 ) -> BinnedData:
     backend = source.backend
-    data, no_nans = _encode(source, bins, sources, _worth_listing(source, bins, sources, storage))
+    opinions = team.gather((len(source), _worth_listing(source, bins, sources, storage)))
+    listed = max(opinions, key=lambda opinion: opinion[0])[1]
+    data, no_nans = _encode(source, bins, sources, listed, team)
     if data.sparse is None:
         return data
-    homes, old = _homes(backend, data, no_nans, storage), data.layout
+    homes, old = _homes(backend, data, no_nans, storage, team), data.layout
     features = old.features.copy()
     features["bins"] -= no_nans & (homes != ALONE)
     layout = plan_layout(features, bins.zero_bin, homes)
@@ -66,7 +80,7 @@ def _store_for_training(
     cells = cells._replace(items=backend.to_device(_new_cells(old, layout))[cells.items])
     sparse = backend.packing.store(cells, layout, narrow, wide)
     del cells
-    return _index(backend, layout, Encoded(narrow, wide, sparse))[0]
+    return _index(backend, layout, Encoded(narrow, wide, sparse), team)[0]
 
 
 def take_codes(backend: Backend, data: BinnedData, rows: HostArray) -> BinnedData:
@@ -98,13 +112,15 @@ def _worth_listing(source: Source, bins: Bins, sources: HostArray, storage: Stor
 
 
 def _encode(
-    source: Source, bins: Bins, sources: HostArray, listed: HostArray
+    source: Source, bins: Bins, sources: HostArray, listed: HostArray, team: Workers = SOLO
 ) -> tuple[BinnedData, HostArray]:
     layout = plan_layout(describe_features(bins), bins.zero_bin, np.where(listed, SPARSE, ALONE))
-    return _index(source.backend, layout, source.encode(bins, layout, sources))
+    return _index(source.backend, layout, source.encode(bins, layout, sources), team)
 
 
-def _index(backend: Backend, layout: Layout, encoded: Encoded) -> tuple[BinnedData, HostArray]:
+def _index(
+    backend: Backend, layout: Layout, encoded: Encoded, team: Workers = SOLO
+) -> tuple[BinnedData, HostArray]:
     """List and count the rows of each sparse feature.
 
     Also returns which of them have a code for NaN that no row uses, and can do without it.
@@ -117,10 +133,10 @@ def _index(backend: Backend, layout: Layout, encoded: Encoded) -> tuple[BinnedDa
     list_of_code = 2 * owners + (in_bin == features["missing_bin"][owners])
     by_row = Lists(sparse.starts, backend.to_device(list_of_code.astype(np.int32))[sparse.items])
     starts, rows, _ = backend.packing.transpose(by_row, 2 * len(features))
-    numbers, nans = np.diff(backend.to_host(starts)).reshape(-1, 2).T
+    numbers, nans = np.sum(team.gather(np.diff(backend.to_host(starts))), axis=0).reshape(-1, 2).T
 
     is_sparse = features["column"] == layout.columns
-    features["active_rows"][is_sparse] = (numbers + nans)[is_sparse]
+    features["active_rows"][is_sparse] = np.minimum(numbers + nans, INT_MAX)[is_sparse]
     last = features["bins"] - 1
     has_nan_code = (features["missing_bin"] == last) & (features["elided_bin"] != last)
     no_nans = is_sparse & has_nan_code & (nans == 0) & (last > 1)
@@ -128,14 +144,16 @@ def _index(backend: Backend, layout: Layout, encoded: Encoded) -> tuple[BinnedDa
     return BinnedData(replace(layout, features=features), narrow, wide, codes), no_nans
 
 
-def _homes(backend: Backend, data: BinnedData, no_nans: HostArray, storage: Storage) -> HostArray:
+def _homes(
+    backend: Backend, data: BinnedData, no_nans: HostArray, storage: Storage, team: Workers = SOLO
+) -> HostArray:
     assert data.sparse
     features, rows_of = (
         data.layout.features,
         Lists(data.sparse.feature_starts, data.sparse.feature_rows),
     )
     codes, active = features["bins"] - 1 - no_nans, features["active_rows"]
-    bundler = Bundler(backend.packing, storage, rows_of, data.rows, codes, active)
+    bundler = Bundler(backend.packing, storage, rows_of, data.rows, codes, active, team)
     return bundler.homes(np.flatnonzero(features["column"] == data.layout.columns))
 
 

@@ -9,6 +9,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs import array_module, as_numbers, on_host, take_rows
+from gpu_gbm.data.shard import WHOLE, Shard
 from gpu_gbm.errors import InputError
 
 
@@ -36,12 +37,12 @@ class Vector:
         self._values, self._what, self._rows = values, what, rows
         self._loaded = False
         self._users_copy: HostArray | None = None
-        self.has_zeros = False  # of weights, once loaded
+        self.has_zeros = self.is_zero = False  # of weights, once loaded
 
-    def load(self, backend: Backend) -> Array:
+    def load(self, backend: Backend, shard: Shard = WHOLE) -> Array:
         """The checked values, column-major, in the back end's memory and shared with no user."""
         if not self._loaded:
-            self._check()
+            self._check(shard)
         values = self._values
         if self._device_index is None:
             values = values.astype(readable_type(values.dtype), copy=False)
@@ -68,7 +69,7 @@ class Vector:
     def _on_host(self) -> HostArray:
         return np.asarray(on_host(self._values, self._device_index))
 
-    def _check(self) -> None:
+    def _check(self, shard: Shard = WHOLE) -> None:
         check_length(self._values, self._what, self._rows)
         weights = self._what == "weight"
         with array_module(self._device_index):
@@ -76,10 +77,9 @@ class Vector:
         if not (math.isfinite(lowest) and math.isfinite(highest)) or (weights and lowest < 0):
             values = self._on_host()
             rule = "finite and not negative" if weights else "finite"
-            refuse_first(~np.isfinite(values) | (weights & (values < 0)), values, self._what, rule)
-        if weights and highest == 0:
-            raise InputError("Every weight is zero, which leaves no rows to use.")
-        self.has_zeros = weights and lowest == 0
+            bad = ~np.isfinite(values) | (weights & (values < 0))
+            refuse_first(bad, values, self._what, rule, shard=shard)
+        self.has_zeros, self.is_zero = weights and lowest == 0, highest == 0
 
 
 def whole_numbers(data: Any, what: str, unit: str = "row") -> HostArray:
@@ -101,9 +101,10 @@ def check_length(values: Array, what: str, rows: int) -> None:
 
 
 def refuse_first(
-    bad: HostArray, values: HostArray, what: str, rule: str, unit: str = "row"
+    bad: HostArray, values: HostArray, what: str, rule: str, unit: str = "row", shard: Shard = WHOLE
 ) -> None:
     """Name the first of `values` that is `bad`, if any is."""
     if bad.any():
         place = np.unravel_index(np.argmax(bad), bad.shape)
-        raise InputError(f"The {what} of {unit} {place[0]} is {values[place]}; it must be {rule}.")
+        number = shard.numbers(place[0])
+        raise InputError(f"The {what} of {unit} {number} is {values[place]}; it must be {rule}.")

@@ -37,6 +37,7 @@ class Coding:
     labels: tuple[Label, ...] = ()  # by code
     spelled: bool = False  # whether some are only the text of a date, an interval or the like
     inferred: bool = field(default=False, compare=False)  # text, and not declared as categories
+    order: tuple[Label, ...] = field(default=(), compare=False)  # as declared, unused ones too
 
     @property
     def has_labels(self) -> bool:
@@ -148,6 +149,11 @@ def as_label(value: Any) -> Label:
     if kind in (Kind.DATE, Kind.INSTANT):
         return str(np.datetime_as_string(np.datetime64(round(number * 1e6), "us"), "auto"))
     return f"{number} s" if kind is Kind.DURATION else str(value)
+
+
+def label_order(label: Label) -> tuple[bool, Label]:
+    """The key by which unordered categories are sorted."""
+    return isinstance(label, str), label
 
 
 def as_number(label: Label) -> float | None:

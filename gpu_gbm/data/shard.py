@@ -1,0 +1,81 @@
+"""Where a worker's rows lie in a table that several workers train on."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gpu_gbm.backend.packing import starts_of
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.workers import ALONE, Workers
+from gpu_gbm.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """A row's *place* counts this worker's rows, and its *number* those of the whole table."""
+
+    workers: Workers = ALONE
+    ranges: HostArray | None = None  # int64 [part, (first, end)]; None if it has all rows
+
+    @classmethod
+    def of(cls, workers: Workers, row_ranges: Any, rows: int) -> Self:
+        if row_ranges is None:
+            return cls(workers)
+        ranges = np.array(row_ranges, np.int64).reshape(-1, 2)
+        sizes = ranges[:, 1] - ranges[:, 0]
+        if np.any(sizes < 0) or sizes.sum() not in (0, rows):
+            raise InputError(f"The row_ranges must hold the Dataset's {rows} rows, or none.")
+        return cls(workers, ranges[sizes > 0])
+
+    @property
+    def team(self) -> Workers:
+        """The workers whose rows together make the table."""
+        return ALONE if self.ranges is None else self.workers
+
+    @property
+    def is_empty(self) -> bool:
+        return self.ranges is not None and not len(self.ranges)
+
+    def numbers(self, places: Any) -> Any:
+        if self.ranges is None or self.is_empty:
+            return places
+        starts = self.starts()
+        part = np.searchsorted(starts, places, "right") - 1
+        return self.ranges[part, 0] + places - starts[part]
+
+    def places(self, numbers: HostArray) -> HostArray:
+        """Of those among the ascending `numbers` that this worker has."""
+        if self.ranges is None:
+            return numbers
+        shifts, bounds = self.starts()[:-1] - self.ranges[:, 0], numbers.searchsorted(self.ranges)
+        return np.concatenate([numbers[slice(*own)] + shifts[at] for at, own in enumerate(bounds)])
+
+    def starts(self) -> HostArray:
+        """The place at which each part starts, and then the number of rows."""
+        assert self.ranges is not None
+        starts: HostArray = starts_of(np, self.ranges[:, 1] - self.ranges[:, 0])
+        return starts
+
+    def renumbered(self, counts: HostArray) -> tuple["Shard", int]:
+        """In a table that has only so many rows of each part: this shard, and the table's size."""
+        assert self.ranges is not None
+        firsts, all_counts = np.hstack(self.workers.gather(np.stack([self.ranges[:, 0], counts])))
+        order = firsts.argsort()
+        starts = starts_of(np, all_counts[order])
+        own = starts[firsts[order].searchsorted(self.ranges[:, 0])]
+        return Shard(self.workers, np.column_stack([own, own + counts])), int(starts[-1])
+
+    def check_for_training(self) -> None:
+        """Raise on every worker, unless each has rows and together they have each row once."""
+        if self.ranges is None:
+            return
+        by_worker = self.workers.gather(self.ranges)
+        if not all(map(len, by_worker)):
+            raise InputError("Every worker needs at least one training row.")
+        firsts, ends = np.sort(np.concatenate(by_worker), axis=0).T
+        if firsts[0] or np.any(firsts[1:] != ends[:-1]):
+            raise InputError("The workers' row_ranges must cover the table's rows, each once.")
+
+
+WHOLE = Shard()
