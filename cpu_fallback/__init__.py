@@ -50,6 +50,9 @@ class CpuBackend:
     def active(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def require_memory(self, size: int, purpose: str) -> None:
+        """The system may swap or compress, so only an allocation can tell."""
+
     def to_device(self, array: Any) -> Array:
         return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
 

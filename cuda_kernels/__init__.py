@@ -49,6 +49,9 @@ class CudaBackend:
     def active(self) -> AbstractContextManager[object]:
         return self._gpu.active()
 
+    def require_memory(self, size: int, purpose: str) -> None:
+        self._gpu.require(size, purpose)
+
     def to_device(self, array: Any) -> Array:
         is_numbers = isinstance(array, np.ndarray) and array.ndim and not array.dtype.names
         return upload(self._gpu, array) if is_numbers else self._gpu.adopt(array)

@@ -4,16 +4,20 @@ Work goes on the caller's current stream and memory comes from the caller's pool
 and output need no synchronisation.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
 import numpy as np
 
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.errors import DeviceError, OutOfMemoryError
 
 from .source import OPTIONS
+
+OLDEST_ARCHITECTURE = 70  # earlier warps run in lockstep, and blocks have 48 KB of shared memory
 
 
 class Kernel:
@@ -26,7 +30,9 @@ class Kernel:
 
     def __call__(self, blocks: int, threads: int, *arguments: object) -> None:
         """Pass device arrays, NumPy scalars, and records as host arrays of one element."""
-        self._function((blocks,), (threads,), arguments, shared_mem=self._shared_bytes)
+        # CuPy would spend 100 us on describing a record's fields, and needs only its bytes.
+        passed = (a.view(f"V{a.itemsize}") if isinstance(a, np.ndarray) else a for a in arguments)
+        self._function((blocks,), (threads,), tuple(passed), shared_mem=self._shared_bytes)
 
 
 class Gpu:
@@ -35,9 +41,12 @@ class Gpu:
     xp: Any = cupy
 
     def __init__(self, index: int) -> None:
-        attributes = cupy.cuda.Device(index).attributes
+        device = cupy.cuda.Device(index)
+        attributes = device.attributes
         self.index = index
         self.name: str = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
+        if int(device.compute_capability) < OLDEST_ARCHITECTURE:
+            raise DeviceError(f"the {self.name} is too old: compute capability 7.0 is the least")
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
         self._modules: dict[str, Any] = {}
@@ -47,15 +56,26 @@ class Gpu:
     def count() -> int:
         return int(cupy.cuda.runtime.getDeviceCount())
 
-    def active(self) -> AbstractContextManager[object]:
-        device: AbstractContextManager[object] = cupy.cuda.Device(self.index)
-        return device
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.index):
+            try:
+                yield
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                traceback.clear_frames(error.__traceback__)  # or the error would hold the memory
+                raise OutOfMemoryError(f"The {self.name} is full. {error}") from error
 
     def free_bytes(self) -> int:
         """What can still be allocated, counting the blocks that CuPy's pool holds idle."""
         pool = cupy.get_default_memory_pool()
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    def require(self, size: int, purpose: str) -> None:
+        if size > (free := self.free_bytes()):
+            raise OutOfMemoryError(
+                f"{purpose} needs {size:,} bytes or more, and the {self.name} has {free:,} free."
+            )
 
     def kernel(self, source: str, name: str, shared_bytes: int = 0) -> Kernel:
         """Kernel `name` of `source`, compiled on first use and then cached on disk by CuPy."""
@@ -118,7 +138,14 @@ class Gpu:
             return self.upload(array)
         if not isinstance(array, cupy.ndarray):
             array = cupy.from_dlpack(array)
-        return array if array.device.id == self.index else array.copy()
+        if array.device.id == self.index:
+            return array
+        with array.device:  # nothing orders the streams of two devices
+            array = array if array.flags.forc else array.copy()
+            cupy.cuda.get_current_stream().synchronize()
+        copy = array.copy("A")
+        cupy.cuda.get_current_stream().synchronize()
+        return copy
 
     @staticmethod
     def address(array: Array | None) -> int:

@@ -11,3 +11,13 @@ class InputError(LightGBMError, ValueError):
 
 class DeviceError(LightGBMError, RuntimeError):
     """The device that was asked for cannot do the job."""
+
+
+class OutOfMemoryError(DeviceError):
+    """The GPU has too little memory for the job. A smaller one can follow."""
+
+    def __str__(self) -> str:
+        return (
+            f"{super().__str__()} Free some of its memory; use fewer rows, columns, classes, bins "
+            'or leaves; share the rows among GPUs with gpu_gbm.dask; or set device_type="cpu".'
+        )

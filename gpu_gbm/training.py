@@ -12,7 +12,7 @@ import numpy as np
 from gpu_gbm import devices, log
 from gpu_gbm.backend.binned import UNSTORED
 from gpu_gbm.backend.records import Array
-from gpu_gbm.boosting.trainer import Earlier, Trainer
+from gpu_gbm.boosting.trainer import Earlier, Trainer, least_bytes
 from gpu_gbm.custom import Caller, Function
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.matching import codings_for
@@ -59,6 +59,7 @@ class Training:
         self._warned = False
         backend = self.choice.backend
         with self._active():
+            backend.require_memory(least_bytes(self.params, train_set.num_data()), "Training")
             start = None
             if earlier:
                 scores = self._earlier_scores(train_set)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import gpu_gbm as lgb
 from gpu_gbm.errors import DeviceError
@@ -98,12 +99,44 @@ def test_the_pool_shrinks_to_the_card(emulator):
     assert problem.file("cuda", rounds=1) == problem.file("cpu", rounds=1)
 
 
-def test_a_fit_that_cannot_have_its_memory_says_how_much(emulator):
-    problem = smooth(rows=100_000, num_leaves=50_000, min_data_in_leaf=1)
-    emulator.cap_memory(32 * 2**20)
-    with pytest.raises(DeviceError, match=r"needs [\d,]+ bytes"):
+def test_a_pool_that_was_asked_for_shrinks_too(emulator):
+    problem = smooth(rows=1200, columns=300, num_leaves=40, histogram_pool_size=500)
+    emulator.cap_memory(24 * 2**20)
+    assert problem.file("cuda", rounds=1) == problem.file("cpu", rounds=1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "params", "megabytes", "message"),
+    [
+        (4, {"num_leaves": 50_000, "min_data_in_leaf": 1}, 32, r"Growing trees needs [\d,]+ bytes"),
+        (4, {"objective": "multiclass", "num_class": 50}, 32, "Training needs 61,200,000 bytes"),
+        (60, {}, 4, r"is full.*allocating [\d,]+ bytes"),
+    ],
+)
+def test_a_fit_that_cannot_have_its_memory_says_how_much(
+    emulator, columns, params, megabytes, message
+):
+    problem, before = smooth(rows=100_000, columns=columns, **params), emulator.live_bytes
+    emulator.cap_memory(megabytes * 2**20)
+    with pytest.raises(DeviceError, match=f"{message}.*use fewer rows"):
         problem.train("cuda")
     assert smooth(num_leaves=3).train("cuda", rounds=1).num_trees() == 1
+    assert emulator.live_bytes <= before + 4096
+
+
+def test_sparse_memory_follows_the_entries(emulator):
+    """The text workload's proportions: as many columns as rows, and 50 entries in each."""
+
+    def peak(rows):
+        rng = np.random.default_rng(0)
+        words = (rows ** rng.random((rows, 50))).astype(np.int32).ravel() - 1
+        x = csr_array((np.ones(len(words), np.float32), words, np.arange(rows + 1) * 50))
+        params = {"device_type": "cuda", "objective": "binary", "num_leaves": 2, "verbose": -1}
+        with emulator.counting() as counted:
+            lgb.train(params, lgb.Dataset(x, rng.random(rows) < 0.5), 1)
+        return counted.peak_bytes
+
+    assert peak(4000) - peak(2000) < 2000 * 8000
 
 
 def test_a_finished_fit_holds_no_device_memory(emulator):

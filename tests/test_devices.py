@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from gpu_gbm import DeviceError, InputError, devices, predicting
 from gpu_gbm.params import Params
 from tests.forests import booster_of, random_model
+from tests.tables import smooth
 
 
 def select(input_gpu=None, **params):
@@ -45,6 +47,24 @@ def test_a_demanded_gpu_never_falls_back(no_gpu, params):
 def test_a_gpu_that_does_not_exist(cupy):
     with pytest.raises(DeviceError, match="no GPU 99"):
         select(device="cuda:99")
+
+
+def test_a_card_that_is_too_old_is_not_used(emulator, monkeypatch):
+    pascal = replace(emulator.cards[1], name="GTX 1080", architecture=61)
+    monkeypatch.setattr(emulator, "cards", (*emulator.cards, pascal))
+    with pytest.raises(DeviceError, match="GTX 1080 is too old"):
+        select(device=f"cuda:{len(emulator.cards) - 1}")
+
+
+def test_the_callers_stream_and_device_stay_as_they_were(emulator, cupy):
+    problem = smooth(num_leaves=3)
+    with cupy.cuda.Device(1), cupy.cuda.Stream(non_blocking=True) as stream:
+        elsewhere = cupy.asarray(problem.x)[::2]
+        booster = problem.train("cuda:0", rounds=1)
+        predictions = booster.predict(elsewhere)
+        assert (cupy.cuda.Device().id, cupy.cuda.get_current_stream()) == (1, stream)
+    assert predictions.device.id == 1
+    assert np.array_equal(predictions.get(), booster.predict(problem.x[::2], device="cpu"))
 
 
 def test_without_cupy(monkeypatch):

@@ -8,7 +8,14 @@ from gpu_gbm.backend.learners import learner_for
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import EXPONENTS
 from gpu_gbm.backend.schedule import Schedule
-from gpu_gbm.backend.workspace import MAX_COPIED_COLUMNS, ZEROED, Traits, Workspace, require_finite
+from gpu_gbm.backend.workspace import (
+    MAX_COPIED_COLUMNS,
+    ROW_BYTES,
+    ZEROED,
+    Traits,
+    Workspace,
+    require_finite,
+)
 
 from ..threads import Threads
 from .binned import codes_of
@@ -22,7 +29,7 @@ from .tiles import Scratch
 from .tree import Rows
 from .walk import find_leaves
 
-SPARE_BYTES = 2**31
+SPARE_BYTES = 2**32  # what the host is taken to have beside one tree and the pool asked for
 
 
 class CpuGrower:
@@ -35,7 +42,7 @@ class CpuGrower:
             route_chunk=ROUTE_CHUNK,
             min_chunk=8192,
             max_chunk=MAX_CHUNK,
-            spare_bytes=SPARE_BYTES,
+            free_bytes=SPARE_BYTES + 2 * (settings.pool_bytes or 0) + ROW_BYTES * data.rows,
         )
         self._threads, self._settings, layout = threads, settings, data.layout
         workspace = Workspace(data, settings, traits)

@@ -42,7 +42,7 @@ class CudaGrower:
             route_chunk=ROUTE_CHUNK,
             min_chunk=1024,
             max_chunk=2**15,
-            spare_bytes=free // 2,
+            free_bytes=free,
         )
         workspace = Workspace(data, settings, traits)
         self.batch_size = workspace.batch_size

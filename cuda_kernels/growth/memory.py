@@ -8,7 +8,6 @@ from gpu_gbm.backend.binned import BinnedData, padded_row_bytes
 from gpu_gbm.backend.growth import Batch, GrowthSettings
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.workspace import MAX_COPIED_COLUMNS, ZEROED, Workspace
-from gpu_gbm.errors import DeviceError
 
 from ..runtime import Gpu
 from .argument import GROWTH
@@ -25,12 +24,7 @@ class Memory:
     def __init__(
         self, gpu: Gpu, data: BinnedData, settings: GrowthSettings, workspace: Workspace, free: int
     ) -> None:
-        if workspace.bytes > free:
-            raise DeviceError(
-                f"Growing trees needs {workspace.bytes:,} bytes on {gpu.name}, which has "
-                f"{free:,} free. Use fewer rows, bins or leaves, a smaller histogram_pool_size, "
-                'or device_type="cpu".'
-            )
+        gpu.require(workspace.bytes, "Growing trees")
         self._gpu, self._data, self._settings, self._workspace = gpu, data, settings, workspace
         self.arrays: dict[str, Array] = {}
         self._argument = np.zeros(1, GROWTH)

@@ -29,6 +29,9 @@ class Backend(Protocol):
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device. Every other call belongs inside."""
 
+    def require_memory(self, size: int, purpose: str) -> None:
+        """Raise if `size` more bytes are known not to fit."""
+
     def to_device(self, array: Any) -> Array:
         """A NumPy, CuPy or DLPack array in this device's memory, copied only if it is elsewhere."""
 

@@ -15,6 +15,7 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.schedule import Scheduler
 from gpu_gbm.errors import InputError
 
+ROW_BYTES = 12  # the least that a row takes in the buffers of one tree
 MAX_BATCH = 32
 MIN_SLOTS = 2  # both children of one node
 USEFUL_SLOTS = 32  # with fewer per tree, growing fewer trees at once is the better trade
@@ -35,7 +36,7 @@ class Traits:
     route_chunk: int
     min_chunk: int
     max_chunk: int  # the most rows whose packed sums cannot overflow
-    spare_bytes: int  # what the pool and a batch's other trees may take
+    free_bytes: int  # the pool and the batch shrink to leave half of what one tree leaves
 
 
 class Buffer(NamedTuple):
@@ -103,10 +104,11 @@ class Workspace:
 
     def _share_memory(self, settings: GrowthSettings, traits: Traits) -> int:
         sizes = self.sizes[0]
-        pool_bytes = settings.pool_bytes or min(MAX_POOL_BYTES, traits.spare_bytes // 2)
-        slots = pool_bytes // self.slot_bytes
         tree_bytes = sum(buffer.bytes for buffer in self.buffers.values())
-        fitting = min(MAX_BATCH, slots // USEFUL_SLOTS, traits.spare_bytes // 2 // tree_bytes)
+        spare = max(0, traits.free_bytes - tree_bytes)
+        pool_bytes = min(settings.pool_bytes or min(MAX_POOL_BYTES, spare // 4), spare // 2)
+        slots = pool_bytes // self.slot_bytes
+        fitting = min(MAX_BATCH, slots // USEFUL_SLOTS, 1 + spare // 4 // tree_bytes)
         # Workers must make the same plans, so they go by the least memory and the most rows.
         offers = settings.workers.gather((fitting, slots, int(sizes["rows"])))
         fitting, slots, rows = (

@@ -6,6 +6,7 @@ from gpu_gbm.backend.expression import ROW, Value, to_bits, where
 from gpu_gbm.backend.growth import RowSample
 from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting import draws
+from gpu_gbm.boosting.maths import widened
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
@@ -84,7 +85,7 @@ class Bagging(AllRows):
 
 
 def _importance(gradient: Value, hessian: Value) -> Value:
-    return abs(gradient * hessian)
+    return abs(widened(gradient) * widened(hessian))
 
 
 def _rank(numbers: Value | None, key: Value, *terms: Value) -> Value:
@@ -102,7 +103,7 @@ def _lot(numbers: Value | None, key: Value, rank: Value, last_top: Value) -> Val
 
 def _amplified(gradient: Value, hessian: Value, lot: Value, factor: Value) -> tuple[Value, Value]:
     factor = where(lot > 0, factor, 1)
-    return gradient * factor, hessian * factor
+    return widened(gradient) * factor, widened(hessian) * factor
 
 
 def _is_within(lot: Value, last: Value) -> Value:

@@ -9,6 +9,7 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.growth import Batch, GrownTrees
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.backend.workspace import ROW_BYTES
 from gpu_gbm.boosting import loss, metrics, objectives
 from gpu_gbm.boosting.dart import Dart, Dropout
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
@@ -33,6 +34,11 @@ class Earlier:
     base_scores: tuple[float, ...]
     state: Mapping[str, Any]
     scores: Array  # the sums of its trees on the training rows, [class, row]
+
+
+def least_bytes(params: Params, rows: int) -> int:
+    """What a fit takes beside its table: each class's scores and gradients, and one tree's rows."""
+    return rows * (params.num_class * (8 + 4) + ROW_BYTES)
 
 
 class Trainer:

@@ -30,7 +30,7 @@ def _pack(value, expected, where):
         suits = actual == expected or expected.startswith("*V") or is_bytes
     elif value is None:
         actual, packed, suits = "None", np.uint64(0), expected.startswith("*")
-    elif isinstance(value, np.ndarray) and not (value.dtype.names and value.size == 1):
+    elif isinstance(value, np.ndarray) and not (value.dtype.kind == "V" and value.size == 1):
         raise TypeError(f"{where}: a host array must be one record")
     elif isinstance(value, np.void) or not isinstance(value, np.ndarray | np.generic | int | float):
         raise TypeError(f"{where}: Unsupported type {type(value)}")
