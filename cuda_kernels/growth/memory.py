@@ -14,6 +14,7 @@ from .argument import GROWTH
 from .walk import CudaWalker
 
 MIN_COMPACTED_CODES = 2**24  # with fewer, scheduling each tree costs more than it saves
+MAX_COPIED_BYTES = 2**31  # a larger table is not copied by column, to leave the card to its rows
 RESULTS = ("states", "branches", "leaves", "sets")
 SCHEDULE = ("tile_counts", "tiles", "tile_columns", "tile_features")
 
@@ -57,7 +58,8 @@ class Memory:
 
     def _load_data(self, spare_bytes: int) -> None:
         gpu, data, layout, settings = self._gpu, self._data, self._data.layout, self._settings
-        by_column = layout.narrow_columns <= MAX_COPIED_COLUMNS and data.narrow.size <= spare_bytes
+        fits = data.narrow.size <= min(spare_bytes, MAX_COPIED_BYTES)
+        by_column = fits and layout.narrow_columns <= MAX_COPIED_COLUMNS
         self.walker = CudaWalker(gpu, data, by_column)
         self._argument["data"] = self.walker.record
         self.arrays["groups"] = gpu.upload(settings.groups)
