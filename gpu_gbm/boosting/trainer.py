@@ -60,12 +60,13 @@ class Trainer:
 
         state = earlier.state if earlier else {}
         self._skipped = int(state.get("skipped", 0))  # iterations that found no split
-        self._configure(state)
+        constant_hessian = self._bind(state)
         self.base_scores = (0.0,) * len(self._classes)
         if earlier and self.iterations and not self.averages:
             self.base_scores = earlier.base_scores
         elif params.boost_from_average and table.init_score is None:
             self.base_scores = self._loss.base_scores()
+        self._prepare_growth(constant_hessian)  # last, to reuse the memory that those took
         self._dart = None
         if params.boosting == "dart":
             can_drop = earlier and "dart_weights" in state and self._rebinner.fits(earlier.forest)
@@ -158,13 +159,16 @@ class Trainer:
 
     def _configure(self, state: Mapping[str, Any]) -> None:
         """Build all that depends on the parameters."""
+        self._prepare_growth(self._bind(state))
+
+    def _bind(self, state: Mapping[str, Any]) -> bool:
+        """All of that but the grower. Returns whether the hessian is constant."""
         params, targets = self._params, self._tables[0].targets
         self.objective, self._metrics = objectives.from_params(params), metrics.from_params(params)
         self._loss = loss.bind(self.objective, targets, state)
         self._row_sampler = row_sampler(params, targets)
         self._feature_sampler = FeatureSampler(params, self._table.data.layout)
-        constant = self._loss.constant_hessian and not self._row_sampler.changes_hessians
-        self._prepare_growth(constant)
+        return self._loss.constant_hessian and not self._row_sampler.changes_hessians
 
     def _prepare_growth(self, constant_hessian: bool) -> None:
         targets, data = self._tables[0].targets, self._table.data
