@@ -20,8 +20,8 @@ from gpu_gbm.callback import (
 )
 from gpu_gbm.custom import on_device
 from gpu_gbm.cv_booster import CVBooster
+from gpu_gbm.data.batches import Batches, Sequence
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.sequence import Sequence
 from gpu_gbm.engine import cv, train
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError
 from gpu_gbm.evaluation import EvalResult
@@ -37,6 +37,7 @@ from gpu_gbm.plotting import (
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batches",
     "Booster",
     "CVBooster",
     "Dataset",

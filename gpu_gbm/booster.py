@@ -12,7 +12,7 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.custom import Function, Metrics, metric_functions
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.from_file import is_path, rows_to_predict
-from gpu_gbm.data.matching import for_model
+from gpu_gbm.data.inputs import Matrix
 from gpu_gbm.errors import InputError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.explaining import dense_features, explanation
@@ -20,7 +20,7 @@ from gpu_gbm.inspection import Inspection
 from gpu_gbm.model import reader
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import Params, canonical, from_model_file, override
-from gpu_gbm.predicting import Output, Scorer, without_gpu_demand
+from gpu_gbm.predicting import Output, Scorer, by_batch, without_gpu_demand
 from gpu_gbm.refitting import refitted
 from gpu_gbm.training import Training, settings_for
 
@@ -247,11 +247,14 @@ class Booster(Inspection):
         if is_path(data):
             kwargs = kwargs | {"header": True} if data_has_header else kwargs
             data, kwargs = rows_to_predict(data, scorer.model, kwargs, self._params.verbosity)
-        matrix = for_model(data, scorer.model.schema)
-        if pred_contrib:
-            return scorer.contributions(matrix, trees, self._params, kwargs)
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
-        return scorer.predict(matrix, trees, output, self._params, kwargs)
+
+        def compute(matrix: Matrix) -> Array:
+            if pred_contrib:
+                return scorer.contributions(matrix, trees, self._params, kwargs)
+            return scorer.predict(matrix, trees, output, self._params, kwargs)
+
+        return by_batch(data, scorer.model.schema, compute)
 
     def explain(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
@@ -260,7 +263,7 @@ class Booster(Inspection):
         schema = self._model.schema
         if is_path(data):
             data, kwargs = rows_to_predict(data, self._model, kwargs, self._params.verbosity)
-        features = dense_features(schema, for_model(data, schema))
+        features = by_batch(data, schema, lambda rows: dense_features(schema, rows))
         values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
         return explanation(schema, features, values)
 

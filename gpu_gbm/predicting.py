@@ -1,10 +1,13 @@
 """Runs a model on a user's data: picks the device, matches the columns, shapes the result."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal
+
+import numpy as np
 
 from gpu_gbm import devices
 from gpu_gbm.backend import Backend
@@ -12,13 +15,17 @@ from gpu_gbm.backend.prediction import PackedForest, Predictor
 from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.sparse import SparseMatrix, moved
 from gpu_gbm.boosting import objectives
+from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.inputs import Matrix, array_module, holder, on_host
+from gpu_gbm.data.matching import for_model
 from gpu_gbm.data.sparse_input import as_csr
+from gpu_gbm.data.stream import Stream
 from gpu_gbm.errors import InputError
 from gpu_gbm.explaining import TreeShap
 from gpu_gbm.linear import LinearPredictor
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.packing import pack
+from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import DECLARATIONS, Params, canonical
 from gpu_gbm.params.declaration import Role
 
@@ -40,6 +47,45 @@ def without_gpu_demand(params: Params) -> Params:
     if params.device_type.lower() == "cpu":
         return params
     return replace(params, device_type="auto", gpu_device_id=-1)
+
+
+def by_batch(data: Any, schema: Schema, compute: Callable[[Matrix], Any]) -> Any:
+    """`compute` for the rows of `data`, matched to `schema`. Batches are read once, in turn."""
+    if type(data) is np.ndarray or (tables := _tables_in(data)) is None:
+        return compute(for_model(data, schema))
+    results, forms = [], set()
+    for table in tables:
+        if len(getattr(table, "shape", ())) == 2 and not table.shape[0]:
+            continue
+        matrix = for_model(table, schema)
+        results.append(compute(matrix))
+        forms.add((matrix.device_index, hasattr(results[-1], "__dlpack__")))
+        if len(forms) > 1:
+            raise InputError(
+                "The batches must all be on the host or on one GPU, and for SHAP values all be "
+                "sparse or all dense."
+            )
+    if not results:
+        raise InputError("The data is empty: there is no batch with rows.")
+    with array_module(matrix.device_index) as xp:
+        return _joined(np if isinstance(results[0], np.ndarray) else xp, results)
+
+
+def _tables_in(data: Any) -> Iterator[Any] | None:
+    if isinstance(data, Matrix):
+        return data.values.read() if isinstance(data.values, Stream) else None
+    batches = as_batches(data)
+    return (batch["data"] for batch in batches) if batches else None
+
+
+def _joined(xp: Any, results: list[Any]) -> Any:
+    """Arrays; or the SHAP values of sparse rows, which are a matrix or a list of them by class."""
+    if isinstance(results[0], list):
+        return [_joined(xp, list(of_class)) for of_class in zip(*results, strict=True)]
+    if hasattr(results[0], "__dlpack__"):
+        return xp.concatenate(results)
+    sparse = import_module("scipy.sparse" if xp is np else "cupyx.scipy.sparse")
+    return sparse.vstack(results, results[0].format)
 
 
 class Scorer:

@@ -9,12 +9,11 @@ from gpu_gbm import devices
 from gpu_gbm.boosting.refit import refit
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import DECLARATIONS, Params, canonical, from_model_file
 from gpu_gbm.params.declaration import Role
-from gpu_gbm.predicting import Scorer
+from gpu_gbm.predicting import Scorer, by_batch
 
 
 def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[str, Any]) -> Model:
@@ -25,8 +24,10 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     if "objective" not in model.parameters:
         raise InputError("Refitting needs the model's parameters, which its file left out.")
     params = _parameters(model, running, canonical(dataset.params) | canonical(changes))
-    trees, matrix = (0, len(model.forest)), for_model(dataset.raw_matrix("Refitting"), model.schema)
-    leaves = Scorer(model).predict(matrix, trees, "leaves", params, {})
+    scorer, raw, trees = Scorer(model), dataset.raw_matrix("Refitting"), (0, len(model.forest))
+    leaves = by_batch(
+        raw, model.schema, lambda rows: scorer.predict(rows, trees, "leaves", params, {})
+    )
     backend = devices.select(params, dataset.device_index).backend
     with backend.active():
         targets = Targets(backend, dataset.table(backend, params))

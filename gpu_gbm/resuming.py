@@ -5,11 +5,10 @@ from dataclasses import replace
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import Array
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.matching import for_model
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import Params
-from gpu_gbm.predicting import Scorer
+from gpu_gbm.predicting import Scorer, by_batch
 
 
 def check_continues(model: Model, params: Params, train_set: Dataset) -> None:
@@ -34,8 +33,9 @@ def check_continues(model: Model, params: Params, train_set: Dataset) -> None:
 def scores_under(model: Model, dataset: Dataset, backend: Backend, params: Params) -> Array:
     """The sums of the model's trees, as [class, row] on the active `backend`."""
     scorer = Scorer(replace(model, average_output=False))
-    matrix = for_model(dataset.raw_matrix("Continuing from a model"), model.schema)
-    sums = backend.to_device(scorer.predict(matrix, (0, len(model.forest)), "raw", params, {}))
+    raw, trees = dataset.raw_matrix("Continuing from a model"), (0, len(model.forest))
+    sums = by_batch(raw, model.schema, lambda rows: scorer.predict(rows, trees, "raw", params, {}))
+    sums = backend.to_device(sums)
     return backend.xp.ascontiguousarray(sums.reshape(-1, model.classes).T)
 
 

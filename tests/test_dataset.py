@@ -10,7 +10,6 @@ import scipy.sparse
 
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_matrix, dense
-from gpu_gbm.data.sequence import Sequence
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
 from tests.binning_oracle import codes_of, contents, table_of, values_of
@@ -236,32 +235,6 @@ def test_a_pickle_holds_no_device_state(cpu, cuda, cupy, request, free_raw_data)
     assert loaded.device_index is None
     assert contents(cpu, loaded.table(cpu, Params())) == expected
     assert np.array_equal(loaded.get_label(), LABEL)
-
-
-class Rows(Sequence):
-    batch_size = 7
-
-    def __init__(self, array):
-        self.array = array
-
-    def __getitem__(self, rows):
-        return self.array[rows]
-
-    def __len__(self):
-        return len(self.array)
-
-
-def test_blocks_of_rows_are_stacked(cupy):
-    for data in (
-        [DATA[:50], DATA[50:].astype(np.int8)],
-        Rows(DATA),
-        [Rows(DATA[:9]), Rows(DATA[9:])],
-    ):
-        assert np.array_equal(as_matrix(data).values, DATA)
-    assert np.array_equal(as_matrix([cupy.asarray(DATA[:5])] * 2).values.get()[5:], DATA[:5])
-    for other, message in (DATA[:, :2], "same columns"), (cupy.asarray(DATA), "all on one GPU"):
-        with pytest.raises(InputError, match=message):
-            as_matrix([DATA, other])
 
 
 def test_max_bin_by_feature_gives_each_feature_its_own(backend):

@@ -89,3 +89,17 @@ def test_a_subset_has_its_raw_rows(cpu):
 def test_a_bad_subset_names_its_cause(rows, message):
     with pytest.raises(InputError, match=message):
         Dataset(DATA, **FIELDS).subset(rows)
+
+
+def test_float32_weights_too_small_for_a_gpu_are_zero_everywhere(backend):
+    small = np.arange(len(DATA)) % 3 == 0
+    tables = [
+        Dataset(DATA, LABEL, weight=np.where(small, weight, 1).astype(np.float32)).table(
+            backend, Params(min_data_in_bin=1)
+        )
+        for weight in (1e-40, 0)
+    ]
+    assert np.array_equal(backend.to_host(tables[0].weight), ~small)
+    assert np.array_equal(tables[0].bins.values, tables[1].bins.values)
+    with pytest.raises(InputError, match="Every weight is zero"):
+        Dataset(DATA, LABEL, weight=np.full(len(DATA), 1e-40, np.float32)).table(backend, Params())

@@ -55,7 +55,8 @@ def demo(settings: dict[str, Any], output: Path | None) -> None:
         train, test, model = files
         train.parent.mkdir(parents=True, exist_ok=True)
         for file, rows in ((train, ~is_test), (test, is_test)):
-            outputs.write_table([(name, values[rows]) for name, values in columns.items()], file)
+            batch = [(name, values[rows]) for name, values in columns.items()]
+            outputs.write_table([batch], file)
         print("\n$ gpu-gbm train train.csv --target diagnosis --output model.txt")
         fitting.train(settings, train, "diagnosis", model)
         print("\n$ gpu-gbm evaluate model.txt test.csv")

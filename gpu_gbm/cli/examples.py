@@ -10,7 +10,7 @@ from gpu_gbm import log
 from gpu_gbm.booster import Booster
 from gpu_gbm.cli.target import Classes, encode, plain
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.data.from_file import matrix_of
+from gpu_gbm.data.from_file import data_of
 from gpu_gbm.errors import InputError
 from gpu_gbm.files import contents
 from gpu_gbm.files.features import Features, Settings
@@ -56,7 +56,7 @@ def dataset_of(
         log.warning(f"{problem}. They are left out.")
         features = features.take(np.flatnonzero(~absent))
         given = {name: values[~absent] for name, values in given.items()}
-    return Dataset(matrix_of(features), **given)  # type: ignore[arg-type]
+    return Dataset(data_of(features), **given)  # type: ignore[arg-type]
 
 
 def scores(booster: Booster, rows: Dataset, settings: Settings) -> dict[str, float]:

@@ -44,7 +44,7 @@ def train(
     outputs.check_output(output, [data, valid])
 
     with log.verbosity(settings.get("verbosity", log.INFO)):
-        file = open_data(data, settings.get("header"), [target] if target else None)
+        file = open_data([data], settings.get("header"), [target] if target else None)
         settings = settings | _columns(file, target, weight, group, ignore, categorical)
         if isinstance(file, Sheet) and "label_column" not in settings:
             raise InputError(f"Say which column of {data} to predict, with --target.")
@@ -53,7 +53,7 @@ def train(
             training, validation = _held_out(rows, bool(classes), settings.get("seed", 0))
         else:
             expected = expected_like(rows)
-            file = open_data(valid, settings.get("header"), expected.names)
+            file = open_data([valid], settings.get("header"), expected.names)
             features = contents.matched_features(file, settings, expected)
             training, validation = rows, examples.dataset_of(file, settings, features, classes)
         del file

@@ -1,7 +1,9 @@
 """What the command prints and writes."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,24 +29,32 @@ def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
     for source in filter(None, inputs):
+        if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{source} is an input, so the output cannot be inside it.")
         for file in (source, *side_files(source).values()):
             if path.exists() and file.exists() and path.samefile(file):
                 raise InputError(f"{path} is an input, so it cannot be the output too.")
 
 
-def write_table(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
-    """Parquet or TSV if the extension says so, and otherwise CSV. No path prints it."""
-    names, arrays = zip(*columns, strict=True)
-    table = pa.table(list(arrays), names=list(names))
-    if path is None:
-        sys.stdout.flush()
-        _write_text(table, sys.stdout.buffer, ",")
-        return
-    with replacing(path) as file:
-        if path.suffix.lower() == ".parquet":
-            parquet.write_table(table, file)
-        else:
-            _write_text(table, file, "\t" if path.suffix.lower() == ".tsv" else ",")
+def write_table(batches: Iterable[Sequence[tuple[str, Any]]], path: Path | None) -> int:
+    """Parquet or TSV if the extension says so, and otherwise CSV. No path prints it.
+
+    Each batch is a list of names and columns. Returns the number of rows.
+    """
+    suffix, rows = path.suffix.lower() if path else "", 0
+    sys.stdout.flush()
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        for columns in batches:
+            table = _table(columns)
+            if suffix != ".parquet":
+                _write_text(table, file, "\t" if suffix == ".tsv" else ",", header=not rows)
+            else:
+                if not rows:
+                    writer = stack.enter_context(parquet.ParquetWriter(file, table.schema))
+                writer.write_table(table)
+            rows += len(table)
+    return rows
 
 
 def print_scores(title: str, scores: Mapping[str, float]) -> None:
@@ -69,11 +79,18 @@ def printable(value: object) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _write_text(table: pa.Table, file: BinaryIO, delimiter: str) -> None:
+def _table(columns: Sequence[tuple[str, Any]]) -> pa.Table:
+    name, count = Counter(name for name, _ in columns).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"The output would have two columns named {name!r}. Do not --keep it.")
+    return pa.table(dict(columns))
+
+
+def _write_text(table: pa.Table, file: BinaryIO, delimiter: str, header: bool) -> None:
     names = _defused(pa.array(table.column_names)).to_pylist()
     try:
         safe = pa.table([_defused(column) for column in table.columns], names=names)
-        csv.write_csv(safe, file, csv.WriteOptions(delimiter=delimiter))
+        csv.write_csv(safe, file, csv.WriteOptions(include_header=header, delimiter=delimiter))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"A column cannot be written as text ({error}). Use .parquet.") from error
 

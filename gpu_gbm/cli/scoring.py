@@ -1,6 +1,9 @@
 """`gpu-gbm predict`, `evaluate` and `explain`."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,12 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.cli import examples, outputs
 from gpu_gbm.cli.target import Classes
-from gpu_gbm.data.from_file import matrix_of, split_settings
+from gpu_gbm.data.from_file import data_of, split_settings
 from gpu_gbm.errors import InputError
 from gpu_gbm.files import contents
 from gpu_gbm.files.features import Expected, Settings
 from gpu_gbm.files.formats import LibSvm, open_data
+from gpu_gbm.files.parquet import batches_of
 from gpu_gbm.model import reader
 
 Columns = list[tuple[str, Any]]
@@ -37,18 +41,8 @@ def predict(
     if settings.get("predict_contrib"):
         raise InputError("For SHAP values, run gpu-gbm explain MODEL DATA --output FILE.")
     job = _Job(model, data, settings)
-    kept, values = job.kept(keep), job.predict()
-    if settings.get("predict_leaf_index"):
-        columns = _spread("leaf", values, ())
-    elif settings.get("predict_raw_score"):
-        columns = _spread("score", values, job.classes)
-    elif not job.classes:
-        columns = _spread("prediction", values, ())
-    else:
-        chances = values if values.ndim == 2 else np.column_stack([1 - values, values])
-        likeliest = pa.array(job.classes).take(chances.argmax(axis=1))
-        columns = [("prediction", likeliest), *_spread("probability", chances, job.classes)]
-    _write(kept + columns, output)
+    batches = job.predictions(keep)
+    _write((kept + _results(values, settings, job.classes) for kept, values in batches), output)
 
 
 def evaluate(settings: Settings, model: Path, data: Path, target: str | None = None) -> None:
@@ -71,14 +65,22 @@ def explain(
         return
     outputs.check_output(output, [model, data])
     job = _Job(model, data, settings)
-    kept, values, names = job.kept(keep), job.predict(pred_contrib=True), job.booster.feature_name()
-    by_class = dense(values).reshape(-1, job.booster.num_model_per_iteration(), len(names) + 1)
-    sizes = np.abs(by_class[:, :, :-1]).mean(axis=(0, 1))
-    outputs.print_features("Features by mean size of SHAP value", names, sizes, None)
+    names, classes = job.booster.feature_name(), job.booster.num_model_per_iteration()
+    sizes = np.zeros(len(names))
+
+    def batches() -> Iterator[Columns]:
+        for kept, values in job.predictions(keep, pred_contrib=True):
+            by_class = dense(values).reshape(-1, classes, len(names) + 1)
+            sizes[:] += np.abs(by_class[:, :, :-1]).sum(axis=(0, 1))
+            for at, name in enumerate([*names, "expected_value"]):
+                kept += _spread(name, by_class[:, :, at], job.classes)
+            yield kept
+
     if output:
-        by_feature = enumerate([*names, "expected_value"])
-        columns = [_spread(name, by_class[:, :, at], job.classes) for at, name in by_feature]
-        _write(kept + [column for group in columns for column in group], output)
+        _write(batches(), output)
+    else:
+        deque(batches(), maxlen=0)
+    outputs.print_features("Features by mean size of SHAP value", names, sizes, None)
 
 
 def prediction_arguments(settings: Settings) -> dict[str, Any]:
@@ -105,23 +107,40 @@ class _Job:
         self.file_settings, self._others = split_settings(loaded, settings)
         expected = Expected.by(loaded)
         with log.verbosity(self.verbosity):
-            self.file = open_data(data, settings.get("header"), expected.names)
+            self.file = open_data([data], settings.get("header"), expected.names)
             if target:
                 self.file_settings["label_column"] = examples.column_choice(self.file, target)
             self.features = contents.matched_features(self.file, self.file_settings, expected)
 
-    def predict(self, **arguments: Any) -> Any:
+    def predictions(self, keep: Sequence[str], **arguments: Any) -> Iterator[tuple[Columns, Any]]:
+        """For each batch of rows, the columns to `keep` and the result."""
         arguments = prediction_arguments(self._others) | arguments
-        with log.verbosity(self.verbosity):
-            return self.booster.predict(matrix_of(self.features), **arguments)
+        for kept, batch in zip(self._kept(keep), batches_of(self.features.values), strict=False):
+            with log.verbosity(self.verbosity):
+                rows = data_of(replace(self.features, values=batch))
+                values = self.booster.predict(rows, **arguments)
+            yield list(zip(keep, kept, strict=True)), values
 
-    def kept(self, names: Sequence[str]) -> Columns:
-        """Those columns just as the file has them."""
+    def _kept(self, names: Sequence[str]) -> Iterator[Sequence[Any]]:
+        """Those columns of each batch, just as the file has them."""
+        if not names:
+            return repeat(())
         if isinstance(self.file, LibSvm):
-            if names:
-                raise InputError("--keep needs a file whose columns have names.")
-            return []
-        return [(name, self.file.table[self.file.find(name)]) for name in names]
+            raise InputError("--keep needs a file whose columns have names.")
+        chosen = self.file.table.select(list(map(self.file.find, names)))
+        return (batch.columns for batch in batches_of(chosen))
+
+
+def _results(values: HostArray, settings: Settings, classes: Classes) -> Columns:
+    if settings.get("predict_leaf_index"):
+        return _spread("leaf", values, ())
+    if settings.get("predict_raw_score"):
+        return _spread("score", values, classes)
+    if not classes:
+        return _spread("prediction", values, ())
+    chances = values if values.ndim == 2 else np.column_stack([1 - values, values])
+    likeliest = pa.array(classes).take(chances.argmax(axis=1))
+    return [("prediction", likeliest), *_spread("probability", chances, classes)]
 
 
 def _spread(name: str, values: HostArray, classes: Classes) -> Columns:
@@ -132,7 +151,7 @@ def _spread(name: str, values: HostArray, classes: Classes) -> Columns:
     return [(f"{name}_{label}", column) for label, column in zip(labels, values.T, strict=True)]
 
 
-def _write(columns: Columns, output: Path | None) -> None:
-    outputs.write_table(columns, output)
+def _write(batches: Iterable[Columns], output: Path | None) -> None:
+    rows = outputs.write_table(batches, output)
     if output:
-        print(f"Wrote {len(columns[-1][1]):,} rows to {output}")
+        print(f"Wrote {rows:,} rows to {output}")

@@ -13,21 +13,24 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data import saved
+from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.bins import Recipe, find_bins, max_bins
 from gpu_gbm.data.bundling import Storage
 from gpu_gbm.data.cache import Cached
 from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
 from gpu_gbm.data.fields import NAMES, Fields
 from gpu_gbm.data.from_file import FromFile, is_path
-from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, on_host, take_rows
+from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, on_host
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
-from gpu_gbm.data.matching import recoded, training_codings
+from gpu_gbm.data.matching import training_codings
 from gpu_gbm.data.pooling import Heading
 from gpu_gbm.data.sample import sample_rows
+from gpu_gbm.data.scanning import scan
 from gpu_gbm.data.shard import Shard
-from gpu_gbm.data.sources import Source, source_of
+from gpu_gbm.data.sources import Source, coded_source
 from gpu_gbm.data.storing import store, take_codes
+from gpu_gbm.data.stream import Stream, in_memory, rows_of
 from gpu_gbm.data.table import Bins, Table
 from gpu_gbm.data.vectors import whole_numbers
 from gpu_gbm.errors import InputError
@@ -39,10 +42,12 @@ from gpu_gbm.params import Params, canonical
 class Dataset(Fields, FromFile):
     """Rows to train or validate on.
 
-    `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows or of
-    arrays, a pandas, Polars, Arrow or cuDF frame, or a file's path. An array or a matrix is not
-    copied, and it is binned again whenever training asks for other bins. Only an explicit
-    `free_raw_data=True` lets go of it after the first binning.
+    `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows, a
+    pandas, Polars, Arrow or cuDF frame, or a file's path. It may also come in parts, of which one
+    at a time is in memory: as `Batches`, a `Sequence`, Parquet files, or a list of arrays.
+
+    The data is not copied, and it is binned again whenever training asks for other bins. Only an
+    explicit `free_raw_data=True` lets go of it after the first binning.
     """
 
     data: Any
@@ -64,12 +69,14 @@ class Dataset(Fields, FromFile):
         free_raw_data: bool | None = None,
         position: Any = None,
     ) -> None:
+        given = zip(NAMES, (label, weight, group, init_score, position), strict=True)
+        fields = {name: values for name, values in given if values is not None}
         if is_path(data):
-            fields = dict(zip(NAMES, (label, weight, group, init_score, position), strict=True))
             self._defer(data, params, free_raw_data, fields | {"feature_name": feature_name})
             self.set_categorical_feature(categorical_feature).set_reference(reference)
             return
-        matrix = as_matrix(data)
+        batches = as_batches(data)
+        matrix, found = scan(batches) if batches else (as_matrix(data), {})
         if 0 in matrix.values.shape:
             raise InputError(f"The data is empty: its shape is {matrix.values.shape}.")
 
@@ -78,8 +85,8 @@ class Dataset(Fields, FromFile):
         self._codings = matrix.codings or {}
         self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
         self.set_categorical_feature(categorical_feature).set_reference(reference)
-        self.set_label(label).set_weight(weight).set_group(group)
-        self.set_init_score(init_score).set_position(position)
+        for name, values in (found | fields).items():
+            self.set_field(name, values)
 
     def _start(
         self, shape: tuple[int, int], params: Mapping[str, Any] | None, free_raw_data: bool | None
@@ -141,7 +148,8 @@ class Dataset(Fields, FromFile):
         sides = [(side, side._parameters()) for side in (self, other)]
         categorical = np.concatenate([side._declared(params) for side, params in sides])
         max_bin = np.concatenate([max_bins(params, side._columns) for side, params in sides])
-        data, matrix = side_by_side(*(side.raw_matrix("add_features_from") for side, _ in sides))
+        raw = (in_memory(side.raw_matrix("add_features_from")) for side, _ in sides)
+        data, matrix = side_by_side(*raw)
         if self._names or other._names:
             lists = (side._names or default_names(side._columns) for side, _ in sides)
             self._names = tuple(joined_names(*lists))
@@ -159,7 +167,7 @@ class Dataset(Fields, FromFile):
 
     def save_binary(self, filename: str | os.PathLike[str]) -> Self:
         """Write a file for `Dataset(filename)`, with the fields, names and binning parameters."""
-        matrix, params = self.raw_matrix("save_binary"), self._parameters()
+        matrix, params = in_memory(self.raw_matrix("save_binary")), self._parameters()
         fields = {name: getattr(self, name) for name in NAMES}
         saved.save(filename, matrix, fields, params, self._declared(params))
         return self
@@ -199,21 +207,19 @@ class Dataset(Fields, FromFile):
         if self.reference and self.used_indices is not None:
             whole = self.reference.get_data()
             if is_frame(whole):
-                from gpu_gbm.data.frames import rows_of
+                from gpu_gbm.data import frames
 
-                return rows_of(whole, self.used_indices)
+                return frames.rows_of(whole, self.used_indices)
             if hasattr(whole, "tocsr"):
                 return whole.tocsr()[self.used_indices]
-            return self.raw_matrix("get_data").values
+            return dense(in_memory(self.raw_matrix("get_data")))
         self.raw_matrix("get_data")
         return self.data
 
     def raw_matrix(self, purpose: str) -> Matrix:
         """The values before binning, for `purpose`, which an error names. A subset's are a copy."""
         if self.reference and self.used_indices is not None:
-            whole = self.reference.raw_matrix(purpose)
-            values = take_rows(whole.values, whole.device_index, self.used_indices)
-            return replace(whole, values=values)
+            return rows_of(self.reference.raw_matrix(purpose), self.used_indices)
         if self._matrix is None:
             raise InputError(f"{purpose} needs the raw data, which free_raw_data=True let go of.")
         return replace(self._matrix, names=list(self._names) if self._names else None)
@@ -275,7 +281,7 @@ class Dataset(Fields, FromFile):
         """Everything moves to the host, so that a pickle loads without a GPU."""
         self.read_file()
         state = vars(self) | {"device_index": None}
-        if self._matrix:
+        if self._matrix and not isinstance(self._matrix.values, Stream):
             values = on_host(self._matrix.values, self.device_index)
             state["_matrix"] = matrix = replace(self._matrix, values=values, device_index=None)
             if self.device_index is not None or isinstance(values, np.ndarray):
@@ -393,7 +399,7 @@ class Dataset(Fields, FromFile):
         """The raw values. Forgets the codes made from them, so that new ones have the memory."""
         matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
         self._cached = None
-        return source_of(backend, recoded(matrix, codings, sources))
+        return coded_source(backend, codings, sources, matrix)
 
 
 def _is_auto(value: object) -> bool:

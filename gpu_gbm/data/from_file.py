@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpu_gbm import log
 from gpu_gbm.data import saved
+from gpu_gbm.data.batches import Batches
 from gpu_gbm.data.inputs import Matrix, as_matrix
 from gpu_gbm.errors import InputError
 from gpu_gbm.files.features import Expected, Features, Settings
@@ -19,10 +20,18 @@ FILE_PARAMETERS = ("header", *COLUMN_PARAMETERS)
 
 
 def is_path(data: object) -> bool:
+    """Also true of a list of Parquet files, which their names tell from a row of text."""
+    if isinstance(data, list | tuple) and data:
+        return all(
+            isinstance(path, os.PathLike) or (isinstance(path, str) and path.endswith(".parquet"))
+            for path in data
+        )
     return isinstance(data, str | os.PathLike)
 
 
-def matrix_of(features: Features) -> Matrix:
+def data_of(features: Features) -> Matrix | Batches:
+    if features.is_streamed:
+        return Batches(features.values)
     matrix = as_matrix(features.values)
     return matrix if features.named else replace(matrix, names=None)
 
@@ -37,17 +46,17 @@ def split_settings(model: Model, given: Settings) -> tuple[dict[str, Any], dict[
 
 def rows_to_predict(
     data: Any, model: Model, given: Settings, verbosity: int
-) -> tuple[Matrix, dict[str, Any]]:
+) -> tuple[Matrix | Batches, dict[str, Any]]:
     """Also those of the `given` parameters that are not about the file."""
     from gpu_gbm.files import contents, formats
 
-    path, (reading, others) = Path(data), split_settings(model, given)
-    if saved.is_saved(path):
-        return saved.load(path)["data"], others
+    paths, (reading, others) = _paths(data), split_settings(model, given)
+    if _is_saved(paths):
+        return saved.load(paths[0])["data"], others
     expected = Expected.by(model)
     with log.verbosity(others.get("verbosity", verbosity)):
-        file = formats.open_data(path, reading.get("header"), expected.names)
-        return matrix_of(contents.matched_features(file, reading, expected)), others
+        file = formats.open_data(paths, reading.get("header"), expected.names)
+        return data_of(contents.matched_features(file, reading, expected)), others
 
 
 class FromFile:
@@ -84,35 +93,40 @@ class FromFile:
     def _defer(
         self, path: Any, params: Settings | None, free: bool | None, arguments: dict[str, Any]
     ) -> None:
-        Path(path).stat()  # a wrong path fails where it was given
+        for each in _paths(path):
+            each.stat()  # a wrong path fails where it was given
         self.data, self.params, self._unread = path, dict(params or {}), arguments
         self.reference, self.used_indices, self.free_raw_data = None, None, free
 
     def _read(self, arguments: Settings, settings: Settings, expected: Expected | None) -> None:
-        source, path, listed = self.data, Path(self.data), self.categorical_feature
+        source, paths, listed = self.data, _paths(self.data), self.categorical_feature
         found = {name: value for name, value in arguments.items() if value is not None}
         if isinstance(listed, Iterable) and not isinstance(listed, str):
             found["categorical_feature"] = listed = list(listed)
             settings = {**settings, "categorical_feature": listed}
-        held = saved.load(path) if saved.is_saved(path) else self._parse(path, settings, expected)
+        held = saved.load(paths[0]) if _is_saved(paths) else self._parse(paths, settings, expected)
         found = held | found
         found["params"] = canonical(found.get("params")) | canonical(self.params)
         found |= {"reference": self.reference, "free_raw_data": self.free_raw_data}
         # Made apart, so that a failed check cannot leave this one half made.
         vars(self).update(vars(type(self)(**found)), data=source, _unread=None)
 
-    def _parse(self, path: Path, settings: Settings, expected: Expected | None) -> dict[str, Any]:
+    def _parse(
+        self, paths: list[Path], settings: Settings, expected: Expected | None
+    ) -> dict[str, Any]:
         from gpu_gbm.files import contents, formats
 
-        file = formats.open_data(path, settings.get("header"), expected.names if expected else None)
+        file = formats.open_data(
+            paths, settings.get("header"), expected.names if expected else None
+        )
         if expected:
             features = contents.matched_features(file, settings, expected)
         else:
             features = contents.training_features(file, settings, keep_ignored=True)
-        label = contents.as_floats(*contents.label_column(file, settings))
+        label = contents.label_numbers(file, settings)
         self._ignored = features.ignored
         self._read_with = {name: settings[name] for name in FILE_PARAMETERS if name in settings}
-        return {"data": matrix_of(features), "label": label} | contents.other_fields(file, settings)
+        return {"data": data_of(features), "label": label} | contents.other_fields(file, settings)
 
     if not TYPE_CHECKING:  # or a misspelt attribute would pass the type check
 
@@ -127,6 +141,14 @@ class FromFile:
 def expected_like(dataset: Any) -> Expected:
     """The features of a Dataset that has been read."""
     return Expected(dataset.get_feature_name(), dataset.named, dataset._codings, dataset._ignored)
+
+
+def _paths(data: Any) -> list[Path]:
+    return list(map(Path, data if isinstance(data, list | tuple) else [data]))
+
+
+def _is_saved(paths: list[Path]) -> bool:
+    return len(paths) == 1 and saved.is_saved(paths[0])
 
 
 def _check_unchanged(path: object, used: Settings, settings: Settings) -> None:

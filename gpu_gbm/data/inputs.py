@@ -14,7 +14,6 @@ from gpu_gbm.backend.binning import real_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix, moved
 from gpu_gbm.data.by_column import Columns
-from gpu_gbm.data.sequence import blocks_of, is_in_blocks
 from gpu_gbm.data.sparse_input import read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.coding import NUMBERS, Codings
@@ -29,7 +28,7 @@ _DLPACK_ON_GPU = (2, 13)  # CUDA memory, and CUDA managed memory
 class Matrix:
     """A user's table of numbers."""
 
-    values: Array  # [row, column]: NumPy or CuPy of any real type, a SparseMatrix, or Columns
+    values: Array  # [row, column]: NumPy or CuPy of any real type; SparseMatrix, Columns, Stream
     names: list[str] | None
     device_index: int | None  # the GPU that holds it
     codings: Codings | None = None  # of a frame; an array's numbers are used as they are
@@ -62,12 +61,10 @@ def as_matrix(data: Any, schema: Schema | None = None) -> Matrix:
         return _from_sparse(data)
     if is_frame(data):
         return _from_frame(data, schema)
-    if is_in_blocks(data):
-        return _stacked([as_matrix(block) for block in blocks_of(data)])
     if not (isinstance(data, list | tuple) or hasattr(data, "__dlpack__") or is_series(data)):
         raise InputError(
             "The data must be a NumPy, CuPy or DLPack array, a sparse matrix, a list of rows or a "
-            f"data frame, not {type(data).__name__}."
+            f"data frame, not {type(data).__name__}. For batches of those, use gpu_gbm.Batches."
         )
     values, device_index = as_numbers(data, "data")
     _check_shape(values.shape)
@@ -162,23 +159,6 @@ def _from_sparse(data: Any) -> Matrix:
     device_index = as_numbers(stored, "data")[1] if hasattr(stored, "get") else None
     with array_module(device_index) as xp:
         return Matrix(read_sparse(xp, data), None, device_index)
-
-
-def _stacked(blocks: list[Matrix]) -> Matrix:
-    if not blocks:
-        raise InputError("The data is empty: the Sequence has no rows.")
-    first = blocks[0]
-    for block in blocks:
-        _plain(block, "A list of frames")
-        if isinstance(block.values, SparseMatrix):
-            raise InputError("A list of sparse matrices is not supported. Stack them into one.")
-        if block.values.shape[1] != first.values.shape[1] or block.names != first.names:
-            raise InputError("The blocks of rows must all have the same columns.")
-        if block.device_index != first.device_index:
-            raise InputError("The blocks of rows must all be on the host, or all on one GPU.")
-    with array_module(first.device_index) as xp:
-        values = xp.concatenate([dense(block) for block in blocks])
-    return Matrix(values, first.names, first.device_index, first.codings)
 
 
 def _from_host(data: Any, what: str) -> HostArray:

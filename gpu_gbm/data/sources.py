@@ -1,6 +1,9 @@
 """Raw values as binning reads them. Only this module tells dense from sparse."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -13,12 +16,15 @@ from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.data.by_column import Columns
 from gpu_gbm.data.encoding import codebook_for
-from gpu_gbm.data.inputs import Matrix, dense, take_rows
+from gpu_gbm.data.inputs import Matrix, dense
 from gpu_gbm.data.layout import blank_codes
+from gpu_gbm.data.matching import recoded
 from gpu_gbm.data.pooling import pooled_rows
 from gpu_gbm.data.ragged import pick
 from gpu_gbm.data.shard import Shard
+from gpu_gbm.data.stream import Stream, in_memory, rows_of
 from gpu_gbm.data.table import Bins
+from gpu_gbm.model.coding import Codings
 
 CHUNK_VALUES = 2**21  # of a frame, in one array at once
 CHUNK_ROWS = 2**13  # the fewest, so that the work for each column outweighs its Python
@@ -89,9 +95,44 @@ class Sparse:
         return Encoded(narrow, wide, sparse)
 
 
+class InParts(ABC):
+    """Values of which only the sample, and then a part at a time, become an array."""
+
+    backend: Backend
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: HostArray) -> "Source": ...
+
+    @abstractmethod
+    def parts(self) -> Iterator["Source"]: ...
+
+    def host_rows(self, rows: HostArray) -> HostArray | SparseMatrix:
+        return self.take(rows).host_rows(np.arange(len(rows)))
+
+    def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
+        return self.take(rows).survey(np.arange(len(rows)), requests, min_data_in_bin)
+
+    def encode(self, bins: Bins, layout: Layout, sources: HostArray) -> Encoded:
+        xp, listed, rows = self.backend.xp, [], slice(0, 0)
+        narrow = xp.empty((len(self), layout.row_bytes), np.uint8)
+        wide = xp.empty((layout.wide_columns, len(self)), layout.wide_type)
+        for part in self.parts():
+            rows = slice(rows.stop, rows.stop + len(part))
+            narrow[rows], wide[:, rows], lists = part.encode(bins, layout, sources)
+            listed += [lists] if layout.sparse_cells and lists else []
+        if not listed:
+            return Encoded(narrow, wide, None)
+        counts = xp.concatenate([lists.starts[1:] - lists.starts[:-1] for lists in listed])
+        items = xp.concatenate([lists.items for lists in listed])
+        return Encoded(narrow, wide, Lists(starts_of(xp, counts), items))
+
+
 @dataclass(frozen=True)
-class ByColumn:
-    """A frame's columns. Only the sample, and then a chunk of rows at a time, become an array."""
+class ByColumn(InParts):
+    """A frame's columns."""
 
     backend: Backend
     matrix: Matrix
@@ -101,39 +142,50 @@ class ByColumn:
         return len(self.matrix.values)
 
     def take(self, rows: HostArray) -> "Source":
+        return self._stacked(rows_of(self.matrix, rows) if len(rows) < len(self) else self.matrix)
+
+    def parts(self) -> Iterator["Source"]:
         values = self.matrix.values
-        if len(rows) < len(self):
-            values = take_rows(values, self.matrix.device_index, rows)
-        return self._stacked(values)
-
-    def host_rows(self, rows: HostArray) -> HostArray | SparseMatrix:
-        return self.take(rows).host_rows(np.arange(len(rows)))
-
-    def survey(self, rows: HostArray, requests: HostArray, min_data_in_bin: int) -> Survey:
-        return self.take(rows).survey(np.arange(len(rows)), requests, min_data_in_bin)
-
-    def encode(self, bins: Bins, layout: Layout, sources: HostArray) -> Encoded:
-        xp, values, listed = self.backend.xp, self.matrix.values, []
-        narrow = xp.empty((len(self), layout.row_bytes), np.uint8)
-        wide = xp.empty((layout.wide_columns, len(self)), layout.wide_type)
         height = max(CHUNK_ROWS, CHUNK_VALUES // values.shape[1])
         for first in range(0, len(self), height):
-            rows = slice(first, first + height)
-            chunk = self._stacked(values[rows]).encode(bins, layout, sources)
-            narrow[rows], wide[:, rows], lists = chunk
-            listed += [lists] if lists else []
-        if not listed:
-            return Encoded(narrow, wide, None)
-        counts = xp.concatenate([lists.starts[1:] - lists.starts[:-1] for lists in listed])
-        items = xp.concatenate([lists.items for lists in listed])
-        return Encoded(narrow, wide, Lists(starts_of(xp, counts), items))
+            yield self._stacked(replace(self.matrix, values=values[first : first + height]))
 
-    def _stacked(self, values: Columns) -> "Source":
-        matrix = replace(self.matrix, values=values)
+    def _stacked(self, matrix: Matrix) -> "Source":
         return source_of(self.backend, replace(matrix, values=dense(matrix)))
 
 
-Source: TypeAlias = Dense | Sparse | ByColumn
+@dataclass(frozen=True)
+class Streamed(InParts):
+    """Batches. Each use reads them all again."""
+
+    backend: Backend
+    matrix: Matrix
+    prepare: Callable[[Matrix], "Source"]  # for rows that are in memory
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.matrix.values.is_sparse)
+
+    def __len__(self) -> int:
+        return len(self.matrix.values)
+
+    def take(self, rows: HostArray) -> "Source":
+        return self.prepare(in_memory(rows_of(self.matrix, rows)))
+
+    def parts(self) -> Iterator["Source"]:
+        return map(self.prepare, self.matrix.values.read())
+
+
+Source: TypeAlias = Dense | Sparse | ByColumn | Streamed
+
+
+def coded_source(
+    backend: Backend, codings: Codings, positions: HostArray, matrix: Matrix
+) -> Source:
+    """With the column at `positions[f]` in the coding of feature f."""
+    if isinstance(matrix.values, Stream):
+        return Streamed(backend, matrix, partial(coded_source, backend, codings, positions))
+    return source_of(backend, recoded(matrix, codings, positions))
 
 
 def source_of(backend: Backend, matrix: Matrix) -> Source:

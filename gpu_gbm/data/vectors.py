@@ -11,12 +11,14 @@ from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs import array_module, as_numbers, on_host, take_rows
 from gpu_gbm.data.shard import WHOLE, Shard
 from gpu_gbm.errors import InputError
+from gpu_gbm.pile import LEAST_FLOAT32
 
 
 class Vector:
     """One number per row, or for initial scores one per row and class.
 
-    It refers to the user's array until `load` takes a copy.
+    It refers to the user's array until `load` takes a copy. A GPU reads float32 values below
+    `LEAST_FLOAT32` as zero, so they are zero on every device.
     """
 
     def __init__(
@@ -47,7 +49,8 @@ class Vector:
         if self._device_index is None:
             values = values.astype(readable_type(values.dtype), copy=False)
         # Widening on the device keeps the upload small.
-        self._values = backend.to_device(values).astype(np.float64, "F", copy=not self._loaded)
+        widened = backend.to_device(values).astype(np.float64, "F", copy=not self._loaded)
+        self._values = self._flushed(widened)
         self._device_index, self._loaded = as_numbers(self._values, self._what)[1], True
         return self._values
 
@@ -60,7 +63,7 @@ class Vector:
     def for_user(self) -> HostArray:
         """A float64 copy on the host, made once, because callbacks ask in every iteration."""
         if self._users_copy is None:
-            self._users_copy = self._on_host().astype(np.float64)
+            self._users_copy = self._flushed(self._on_host().astype(np.float64))
         return self._users_copy
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,11 +72,17 @@ class Vector:
     def _on_host(self) -> HostArray:
         return np.asarray(on_host(self._values, self._device_index))
 
+    def _flushed(self, copy: Array) -> Array:
+        if self._values.dtype.type is np.float32:
+            copy *= abs(copy) >= LEAST_FLOAT32
+        return copy
+
     def _check(self, shard: Shard = WHOLE) -> None:
         check_length(self._values, self._what, self._rows)
         weights = self._what == "weight"
         with array_module(self._device_index):
-            lowest, highest = float(self._values.min()), float(self._values.max())  # NaN spreads
+            ends = float(self._values.min()), float(self._values.max())  # NaN spreads
+        lowest, highest = self._flushed(np.array(ends)).tolist()
         if not (math.isfinite(lowest) and math.isfinite(highest)) or (weights and lowest < 0):
             values = self._on_host()
             rule = "finite and not negative" if weights else "finite"

@@ -1,7 +1,7 @@
 """What a data file and its side files hold, ready for a Dataset or for prediction."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,9 +14,11 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.files.features import Expected, Features, Settings
 from gpu_gbm.files.formats import LibSvm
+from gpu_gbm.files.parquet import ParquetTable, batches_of
 from gpu_gbm.files.roles import ignored_positions, label_position, position_for
 from gpu_gbm.files.sheet import Sheet
 from gpu_gbm.model.schema import plain_name
+from gpu_gbm.pile import Pile
 
 SIDE_FILES = {"weight": "weight", "group": "query", "init_score": "init", "position": "position"}
 
@@ -39,18 +41,16 @@ def training_features(file: Sheet | LibSvm, settings: Settings, keep_ignored: bo
 
     def read(feature: int) -> pa.ChunkedArray:
         position = positions[feature]
-        if position in ignored:
-            return _blank(sheet)
         if sheet.names:
             sheet.find(names[feature])  # refuses a name that is used twice
         listed = not categorical.isdisjoint((feature, names[feature]))
         return sheet.categories(position) if listed else sheet.inferred(position)
 
-    table = _table(read, names)
+    used = {feature: at for feature, at in enumerate(positions) if at not in ignored}
+    table = _table(sheet, used, names, read)
     if sheet.is_text and (texts := [f.name for f in table.schema if f.type == pa.string()]):
         log.info(f"{sheet.path}: read as categories: {', '.join(texts)}")
-    empty = frozenset(feature for feature, position in enumerate(positions) if position in ignored)
-    return Features(table, sheet.names is not None, empty)
+    return Features(table, sheet.names is not None, frozenset(range(len(names)) - used.keys()))
 
 
 def matched_features(file: Sheet | LibSvm, settings: Settings, expected: Expected) -> Features:
@@ -65,21 +65,15 @@ def matched_features(file: Sheet | LibSvm, settings: Settings, expected: Expecte
     positions = _by_name(sheet, expected) if by_name else _by_place(sheet, settings, width)
 
     def read(feature: int) -> pa.ChunkedArray:
-        if feature in expected.unused:
-            return _blank(sheet)
         if texts := expected.texts(feature):
             return sheet.labels(positions[feature], texts)
         return sheet.values(positions[feature])
 
-    table = _table(read, expected.names)
-    for feature, column in enumerate(table.columns):
-        if column.type == pa.string() and (texts := expected.texts(feature)):
-            new = column.filter(pc.invert(pc.is_in(column, pa.array(texts)))).drop_null()
-            if len(new):
-                log.warning(
-                    f"{sheet.describe(positions[feature])} has categories that training did not "
-                    f"see, such as {new[0].as_py()!r}, in {len(new)} of {len(column)} rows."
-                )
+    used = {feature: at for feature, at in positions.items() if feature not in expected.unused}
+    table = _table(sheet, used, expected.names, read)
+    for feature, field in enumerate(table.schema):
+        if field.type == pa.string() and (texts := expected.texts(feature)):
+            _warn_of_new(table.select([feature]), texts, sheet.describe(positions[feature]))
     return Features(table, expected.named)
 
 
@@ -89,6 +83,12 @@ def label_column(file: Sheet | LibSvm, settings: Settings) -> tuple[pa.ChunkedAr
         return pa.chunked_array([file.label]), f"{file.path}: the label"
     position = label_position(file, settings)
     return file.inferred(position), file.describe(position)
+
+
+def label_numbers(file: Sheet | LibSvm, settings: Settings) -> HostArray:
+    if isinstance(file, LibSvm) or file.is_text:
+        return as_floats(*label_column(file, settings))
+    return _numbers(file, label_position(file, settings))
 
 
 def as_floats(column: pa.ChunkedArray, where: str) -> HostArray:
@@ -110,7 +110,7 @@ def other_fields(file: Sheet | LibSvm, settings: Settings) -> dict[str, HostArra
             fields["group"] = _query_sizes(pa.chunked_array([file.query_ids]), f"{file.path}: qid")
     else:
         if (weight := position_for(file, settings, "weight_column")) is not None:
-            fields["weight"] = as_floats(file.values(weight), file.describe(weight))
+            fields["weight"] = _numbers(file, weight)
         if (group := position_for(file, settings, "group_column")) is not None:
             fields["group"] = _query_sizes(file.labels(group), file.describe(group))
     for field, path in side_files(file.path).items():
@@ -128,6 +128,28 @@ def has_queries(file: Sheet | LibSvm, settings: Settings) -> bool:
 def side_files(path: Path) -> dict[str, Path]:
     paths = {field: Path(f"{path}.{suffix}") for field, suffix in SIDE_FILES.items()}
     return {field: path for field, path in paths.items() if path.is_file()}
+
+
+def _numbers(sheet: Sheet, position: int) -> HostArray:
+    pile = Pile()
+    for piece in sheet.pieces(position):
+        pile.add(as_floats(piece, sheet.describe(position)))
+    return pile.array()
+
+
+def _warn_of_new(table: pa.Table | ParquetTable, known: Sequence[str], where: str) -> None:
+    """Of the texts in a table of one column."""
+    example, count = None, 0
+    for batch in batches_of(table):
+        new = batch[0].filter(pc.invert(pc.is_in(batch[0], pa.array(known)))).drop_null()
+        if len(new) and not count:
+            example = new[0].as_py()
+        count += len(new)
+    if count:
+        log.warning(
+            f"{where} has categories that training did not see, such as {example!r}, in {count} "
+            f"of {len(table)} rows."
+        )
 
 
 def _side_file(path: Path) -> HostArray:
@@ -173,10 +195,16 @@ def _by_place(sheet: Sheet, settings: Settings, width: int) -> dict[int, int]:
     return dict(enumerate(positions))
 
 
-def _table(read: Callable[[int], pa.ChunkedArray], names: Sequence[str]) -> pa.Table:
+def _table(
+    sheet: Sheet,
+    positions: Mapping[int, int],
+    names: Sequence[str],
+    read: Callable[[int], pa.ChunkedArray],
+) -> pa.Table | ParquetTable:
+    """A column for each of `names`. A feature that has none of the `positions` is empty."""
+    if isinstance(sheet.table, ParquetTable):
+        return sheet.table.select(list(map(positions.get, range(len(names)))), names)
     with ThreadPoolExecutor(devices.usable_cores()) as pool:
-        return pa.table(list(pool.map(read, range(len(names)))), names=list(names))
-
-
-def _blank(sheet: Sheet) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.nulls(len(sheet.table), pa.float32())])
+        columns = dict(zip(positions, pool.map(read, positions), strict=True))
+    blank = pa.nulls(len(sheet.table), pa.float32())
+    return pa.table([columns.get(at, blank) for at in range(len(names))], names=list(names))

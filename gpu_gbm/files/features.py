@@ -35,9 +35,13 @@ class Expected:
 
 @dataclass(frozen=True)
 class Features:
-    values: Any  # a PyArrow table or a SciPy matrix
+    values: Any  # a PyArrow table, a ParquetTable or a SciPy matrix
     named: bool
     ignored: frozenset[int] = frozenset()  # these were left empty
+
+    @property
+    def is_streamed(self) -> bool:
+        return not hasattr(self.values, "shape")
 
     def take(self, rows: HostArray) -> Self:
         is_sparse = hasattr(self.values, "tocsr")

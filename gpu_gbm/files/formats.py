@@ -1,7 +1,7 @@
 """Tells a data file's format by its content, and opens it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,15 +24,18 @@ class LibSvm:
 
 
 def open_data(
-    path: Path, header: bool | None, known_names: Collection[str] | None
+    paths: Sequence[Path], header: bool | None, known_names: Collection[str] | None
 ) -> Sheet | LibSvm:
     """`header=None` leaves that to the first rows, and to the `known_names` of a model."""
+    path, *others = paths
+    if others or path.is_dir():
+        return Sheet.from_parquet(paths)
     if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a pipe, and data must be in a file.")
+        raise InputError(f"{path} is a pipe or a device, and data must be in a file.")
     with path.open("rb") as file:
         start = file.read(len(_LIGHTGBM_BINARY))
     if start.startswith(_PARQUET):
-        return Sheet.from_parquet(path)
+        return Sheet.from_parquet(paths)
     if start.startswith(_ZIP):
         raise InputError(f"{path} is a workbook or another archive. Save it as CSV or Parquet.")
     if start == _LIGHTGBM_BINARY:

@@ -1,7 +1,7 @@
 """The table in a Parquet, CSV or TSV file, whose columns get their types as they are asked for."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +12,14 @@ import pyarrow as pa
 from gpu_gbm.errors import InputError
 from gpu_gbm.files.cells import Cells, has_decimal_commas
 from gpu_gbm.files.delimited import first_lines, read_delimited
+from gpu_gbm.files.parquet import ParquetTable, open_parquet
 from gpu_gbm.params.choices import unknown
-
-_PANDAS_INDEX = "__index_level_"
 
 
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    table: pa.Table
+    table: pa.Table | ParquetTable
     names: Sequence[str] | None  # "" for a column that the header leaves unnamed
     is_text: bool  # if so, the table holds the cells as they were written
 
@@ -29,17 +28,10 @@ class Sheet:
             raise InputError(f"{self.path} has no rows of data.")
 
     @classmethod
-    def from_parquet(cls, path: Path) -> Self:
-        from pyarrow import parquet
-
-        try:
-            with parquet.ParquetFile(path) as file:
-                table = file.read()
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{path} is a damaged Parquet file: {error}") from error
-        names = table.column_names
-        table = table.drop_columns([name for name in names if name.startswith(_PANDAS_INDEX)])
-        return cls(path, table, table.column_names, is_text=False)
+    def from_parquet(cls, paths: Sequence[Path]) -> Self:
+        table, more = open_parquet(paths), len(paths) - 1
+        path = Path(f"{paths[0]} and {more} more") if more else paths[0]
+        return cls(path, table, table.schema.names, is_text=False)
 
     @classmethod
     def from_text(cls, path: Path, header: bool | None, known: Collection[str] | None) -> Self:
@@ -80,6 +72,12 @@ class Sheet:
 
     def labels(self, position: int, known: Collection[str] = ()) -> pa.ChunkedArray:
         return self._cells(position).labels(known) if self.is_text else self.table[position]
+
+    def pieces(self, position: int) -> Iterator[pa.ChunkedArray]:
+        """A column's `values`, a batch at a time."""
+        if isinstance(self.table, ParquetTable):
+            return (batch[0] for batch in self.table.select([position]))
+        return iter([self.values(position)])
 
     def _cells(self, position: int) -> Cells:
         where, bare = self.describe(position), self.names is None
