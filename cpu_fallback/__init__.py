@@ -1,5 +1,6 @@
 """The CPU back end, in NumPy and numba. It is also the reference that the GPU is tested against."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -52,6 +53,9 @@ class CpuBackend:
 
     def require_memory(self, size: int, purpose: str) -> None:
         """The system may swap or compress, so only an allocation can tell."""
+
+    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
+        return nullcontext(host)
 
     def to_device(self, array: Any) -> Array:
         return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")

@@ -1,6 +1,7 @@
 """The CUDA back end: .cu files, each with its launcher beside it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -28,6 +29,7 @@ from .formulas import compile_program
 from .growth.grower import CudaGrower
 from .growth.walk import CudaWalker
 from .linear import linear_sums
+from .nccl import linked
 from .packing import CudaPacking
 from .partition import partition
 from .predict import ForestPredictor
@@ -51,6 +53,9 @@ class CudaBackend:
 
     def require_memory(self, size: int, purpose: str) -> None:
         self._gpu.require(size, purpose)
+
+    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
+        return linked(self._gpu, host, check) if host.count > 1 else nullcontext(host)
 
     def to_device(self, array: Any) -> Array:
         is_numbers = isinstance(array, np.ndarray) and array.ndim and not array.dtype.names

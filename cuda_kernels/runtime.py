@@ -4,9 +4,11 @@ Work goes on the caller's current stream and memory comes from the caller's pool
 and output need no synchronisation.
 """
 
+import platform
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import cupy
@@ -55,6 +57,17 @@ class Gpu:
     @staticmethod
     def count() -> int:
         return int(cupy.cuda.runtime.getDeviceCount())
+
+    @staticmethod
+    def addresses() -> list[str]:
+        """Each visible GPU's machine and PCI slot, by which NCCL tells GPUs apart too."""
+        slots = map(cupy.cuda.runtime.deviceGetPCIBusId, range(Gpu.count()))
+        return [f"{platform.node()}/{slot}" for slot in slots]
+
+    @staticmethod
+    def nccl() -> Any:
+        """CuPy's binding. If the library is missing, it warns and is not `available`."""
+        return import_module("cupy.cuda.nccl")
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -107,6 +120,9 @@ class Gpu:
         """Copy over the start of a contiguous device array, whose address a graph may hold."""
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         target.reshape(-1).view(np.uint8)[: len(raw)].set(raw)
+
+    def stream(self) -> Any:
+        return cupy.cuda.get_current_stream()
 
     def mark(self) -> Any:
         """An event that follows the work queued so far."""

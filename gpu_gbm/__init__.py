@@ -23,7 +23,7 @@ from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.batches import Batches, Sequence
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.engine import cv, train
-from gpu_gbm.errors import DeviceError, InputError, LightGBMError
+from gpu_gbm.errors import DeviceError, InputError, LightGBMError, WorkerError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
 from gpu_gbm.plotting import (
@@ -47,6 +47,7 @@ __all__ = [
     "InputError",
     "LightGBMError",
     "Sequence",
+    "WorkerError",
     "basic",
     "create_tree_digraph",
     "cv",
@@ -66,9 +67,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The estimators load on first use, because scikit-learn is optional and slow to import."""
-    if name == "sklearn":
-        return import_module("gpu_gbm.sklearn")
+    """The estimators load on first use, because scikit-learn and Dask are slow to import."""
+    if name in ("sklearn", "dask"):
+        return import_module(f"gpu_gbm.{name}")
+    if re.fullmatch("DaskLGBM(Classifier|Regressor|Ranker)", name):
+        return getattr(import_module("gpu_gbm.dask"), name)
     if re.fullmatch("L?GBM(Model|Classifier|Regressor|Ranker)", name):
         return getattr(import_module("gpu_gbm.sklearn"), name)
     raise AttributeError(f"module 'gpu_gbm' has no attribute {name!r}")

@@ -1,7 +1,7 @@
 """Calls users' objectives and metrics, and checks what they return."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs import as_numbers, on_host
+from gpu_gbm.data.shard import Shard
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 
@@ -55,13 +56,14 @@ def metric_functions(feval: Metrics) -> list[Function]:
     return functions
 
 
-@dataclass(frozen=True)
+@dataclass
 class Caller:
     """Calls functions on one data set. Use it with `backend` active."""
 
     backend: Backend
-    dataset: Dataset
+    dataset: Any  # a Dataset, or only its Fields
     table: Table
+    _whole: "Caller | None" = None  # for the rows of all the workers
 
     def derivatives(self, objective: Function, scores: Array) -> tuple[Array, Array]:
         """Gradients and hessians on the device, as [class, row] like `scores`."""
@@ -77,7 +79,10 @@ class Caller:
 
     def measure(self, metric: Function, outputs: Array) -> Iterator[tuple[str, float, bool]]:
         """Each name, value and direction that `metric` gives for `outputs` [class, row]."""
-        returned = self._call(metric, outputs)
+        if self.table.shards.count == 1:
+            returned = self._call(metric, outputs)
+        else:
+            returned = self._call_on_whole(metric, outputs)
         for result in returned if isinstance(returned, list) else [returned]:
             try:
                 name, value, maximize = result
@@ -98,6 +103,19 @@ class Caller:
         else:
             predictions = self.backend.to_host(predictions)
         return function(predictions[0] if len(predictions) == 1 else predictions.T, data)
+
+    def _call_on_whole(self, metric: Function, outputs: Array) -> Any:
+        """Nothing tells how a metric of the parts would add up, so each worker sees all rows."""
+        backend, table = self.backend, self.table
+        if self._whole is None:
+            fields = self.dataset.gathered()
+            label, weight = (
+                None if values is None else backend.to_device(values)
+                for values in (fields.label, fields.weight)
+            )
+            self._whole = Caller(backend, fields, replace(table, label=label, weight=weight))
+        by_row = Shard(table.workers, table.row_ranges).joined(backend.to_host(outputs).T)
+        return self._whole._call(metric, backend.to_device(by_row).T)
 
     def _received(self, data: Any, what: str, classes: int, rows: int) -> Array:
         values, device_index = as_numbers(data, f"custom objective's {what}")

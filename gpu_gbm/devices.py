@@ -61,6 +61,18 @@ def cpu(threads: int = 0) -> Backend:
     return backend
 
 
+def takes_any_gpu(params: Params) -> bool:
+    """Whether `params` allow a GPU and do not say which."""
+    return params.device_type.lower() in ("auto", "cuda", "gpu") and params.gpu_device_id < 0
+
+
+def gpu_addresses() -> list[str]:
+    """For each GPU that this process sees, a name that is the same in every process."""
+    with suppress(ImportError, RuntimeError):  # no CuPy, or no driver
+        return list(import_module("gpu_gbm.cuda_kernels").Gpu.addresses())
+    return []
+
+
 def forked_from_gpu() -> bool:
     """Whether this process is a fork of one that had used CUDA, which leaves it unusable here."""
     return bool(_gpu_users) and os.getpid() not in _gpu_users

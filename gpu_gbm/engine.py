@@ -44,7 +44,7 @@ def train(
     """
     params, parsed = _with_rounds(params, train_set, num_boost_round)
     loop, metrics = Loop(parsed, callbacks or ()), metric_functions(feval)
-    booster = Booster.continuing(_loaded(init_model), params, train_set)
+    booster = Booster.continuing(loaded(init_model), params, train_set)
     evaluate_training_set = _add_validation(booster, train_set, valid_sets, valid_names)
     booster.best_iteration, first = 0, booster.current_iteration()
 
@@ -94,7 +94,7 @@ def cv(
     vars(record)["order"] = -np.inf  # ahead of any callback that may stop the loop
     loop, functions = Loop(parsed, [record, *(callbacks or ())]), metric_functions(feval)
 
-    models, earlier = CVBooster(), _loaded(init_model)
+    models, earlier = CVBooster(), loaded(init_model)
     models.num_data = train_set.num_data()
     if folds is None:
         models.folds = drawn_folds(train_set, nfold, stratified, shuffle, seed)
@@ -134,7 +134,7 @@ def _with_rounds(
     return params, Params.parse(settings_for(train_set, params))
 
 
-def _loaded(init_model: InitModel) -> Booster | None:
+def loaded(init_model: InitModel) -> Booster | None:
     if isinstance(init_model, str | os.PathLike):
         return Booster(model_file=init_model)
     if not isinstance(init_model, Booster | None):

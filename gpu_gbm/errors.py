@@ -9,6 +9,10 @@ class InputError(LightGBMError, ValueError):
     """Data, a parameter or a model file that cannot be used."""
 
 
+class WorkerError(LightGBMError, RuntimeError):
+    """A worker of a distributed fit was lost, or stopped answering."""
+
+
 class DeviceError(LightGBMError, RuntimeError):
     """The device that was asked for cannot do the job."""
 

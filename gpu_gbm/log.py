@@ -14,6 +14,7 @@ WARNINGS, INFO = 0, 1  # the lowest verbosity at which each is shown
 
 _level = ContextVar("verbosity", default=INFO)  # so that fits in two threads keep their own
 _before_output: ContextVar[Callable[[], object]] = ContextVar("before", default=lambda: None)
+_diversion: ContextVar[Callable[[int, str], object] | None] = ContextVar("to", default=None)
 _outputs: dict[int, Callable[[str], object]] = {
     INFO: print,
     WARNINGS: lambda message: print(message, file=sys.stderr),
@@ -41,24 +42,32 @@ def before_output(action: Callable[[], object]) -> AbstractContextManager[None]:
     return _setting(_before_output, action)
 
 
+def diverted(receiver: Callable[[int, str], object]) -> AbstractContextManager[None]:
+    """Hand the level and the text of each message of the calls inside to `receiver`."""
+    return _setting(_diversion, receiver)
+
+
 def report(message: str) -> None:
     """Output that the user asked for, through a callback: no verbosity hides it."""
-    _emit(INFO, message)
+    emit(INFO, message)
 
 
 def info(message: str) -> None:
     if _level.get() >= INFO:
-        _emit(INFO, f"[gpu_gbm] {message}")
+        emit(INFO, f"[gpu_gbm] {message}")
 
 
 def warning(message: str) -> None:
     if _level.get() >= WARNINGS:
-        _emit(WARNINGS, f"[gpu_gbm] Warning: {message}")
+        emit(WARNINGS, f"[gpu_gbm] Warning: {message}")
 
 
-def _emit(level: int, message: str) -> None:
+def emit(level: int, message: str) -> None:
     _before_output.get()()
-    _outputs[level](message)
+    if receiver := _diversion.get():
+        receiver(level, message)
+    else:
+        _outputs[level](message)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a device must do. Everything above this contract is written once, for all devices."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -31,6 +32,12 @@ class Backend(Protocol):
 
     def require_memory(self, size: int, purpose: str) -> None:
         """Raise if `size` more bytes are known not to fit."""
+
+    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
+        """The workers of `host`, over their devices' own links if they have any.
+
+        `check` raises if the fit has been called off, which ends a wait for the others.
+        """
 
     def to_device(self, array: Any) -> Array:
         """A NumPy, CuPy or DLPack array in this device's memory, copied only if it is elsewhere."""

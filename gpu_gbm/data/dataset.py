@@ -18,9 +18,9 @@ from gpu_gbm.data.bins import Recipe, find_bins, max_bins
 from gpu_gbm.data.bundling import Storage
 from gpu_gbm.data.cache import Cached
 from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
-from gpu_gbm.data.fields import NAMES, Fields
+from gpu_gbm.data.fields import NAMES, Fields, subset_rows
 from gpu_gbm.data.from_file import FromFile, is_path
-from gpu_gbm.data.inputs import Matrix, as_matrix, as_numbers, dense, is_frame, on_host
+from gpu_gbm.data.inputs import Matrix, as_matrix, dense, is_frame, on_host
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
 from gpu_gbm.data.matching import training_codings
@@ -32,7 +32,6 @@ from gpu_gbm.data.sources import Source, coded_source
 from gpu_gbm.data.storing import store, take_codes
 from gpu_gbm.data.stream import Stream, in_memory, rows_of
 from gpu_gbm.data.table import Bins, Table
-from gpu_gbm.data.vectors import whole_numbers
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.coding import Codings
 from gpu_gbm.model.schema import Schema
@@ -122,15 +121,7 @@ class Dataset(Fields, FromFile):
 
     def subset(self, used_indices: Any, params: Mapping[str, Any] | None = None) -> "Dataset":
         """Some rows, in ascending order. They share this Dataset's bins and copy its codes."""
-        if as_numbers(used_indices, "used_indices")[0].dtype == bool:
-            raise InputError("The used_indices must be row numbers, not a mask.")
-        rows = np.sort(whole_numbers(used_indices, "used_indices", "place"))
-        if not len(rows):
-            raise InputError("The used_indices are empty.")
-        if rows[-1] >= self._rows:
-            raise InputError(
-                f"The used_indices have {rows[-1]}, but the rows are 0 to {self._rows - 1}."
-            )
+        rows = subset_rows(used_indices, self._rows)
         part = Dataset.__new__(Dataset)
         part._start((len(rows), self._columns), self.params if params is None else params, None)
         part.reference, part.used_indices, part.device_index = self, rows, self.device_index
@@ -185,9 +176,6 @@ class Dataset(Fields, FromFile):
         """A validation Dataset with this one's bins."""
         shared: dict[str, Any] = {"params": params, "free_raw_data": self.free_raw_data}
         return Dataset(data, label, self, weight, group, init_score, position=position, **shared)
-
-    def num_data(self) -> int:
-        return self._rows
 
     def num_feature(self) -> int:
         return self._columns

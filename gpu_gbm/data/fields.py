@@ -7,6 +7,7 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.inputs import as_numbers
 from gpu_gbm.data.shard import WHOLE
 from gpu_gbm.data.stand_ins import alike_on_all
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
@@ -27,6 +28,9 @@ class Fields:
         self._query_starts: HostArray | None = None
         self._position: HostArray | None = None
         self._shard = WHOLE
+
+    def num_data(self) -> int:
+        return self._rows
 
     def get_label(self) -> HostArray | None:
         return self._label.for_user() if self._label else None
@@ -61,13 +65,7 @@ class Fields:
 
     def set_group(self, group: Any) -> Self:
         """The number of rows in each query, in the order of the rows."""
-        starts = None if group is None else starts_of(np, whole_numbers(group, "group", "query"))
-        if starts is not None and (starts[-1] != self._rows or starts.min() < 0):
-            raise InputError(
-                f"The group sizes add up to {starts[-1]}, but the data has {self._rows} rows. "
-                "Pass the number of rows in each query, not query ids."
-            )
-        self._query_starts = starts
+        self._query_starts = None if group is None else query_starts(group, self._rows)
         self.version += 1
         return self
 
@@ -97,6 +95,17 @@ class Fields:
     def set_field(self, field_name: str, data: Any) -> Self:
         setattr(self, _known(field_name), data)
         return self
+
+    def gathered(self) -> "Fields":
+        """The fields of all the workers' rows. Every worker must call it."""
+        join, opens_query = self._shard.joined, None
+        if self._query_starts is not None:
+            opens_query = np.isin(np.arange(self._rows), self._query_starts)
+        whole = Fields(len(label := join(self.label))).set_label(label)
+        whole.set_weight(join(self.weight)).set_init_score(join(self.init_score))
+        if (opens_query := join(opens_query)) is not None:
+            whole.set_group(np.diff(np.flatnonzero(opens_query), append=len(label)))
+        return whole.set_position(join(self.position))
 
     def _take_fields(self, source: "Fields", rows: HostArray) -> None:
         """Copy the fields of the ascending `rows` of `source`."""
@@ -143,6 +152,29 @@ class Fields:
         if is_zero.all():
             raise InputError("Every weight is zero, which leaves no rows to use.")
         return values, bool(has_zeros.any())
+
+
+def query_starts(group: Any, rows: int) -> HostArray:
+    """From the queries' sizes, checked: each one's first row, and then the number of `rows`."""
+    starts: HostArray = starts_of(np, whole_numbers(group, "group", "query"))
+    if starts[-1] != rows or starts.min() < 0:
+        raise InputError(
+            f"The group sizes add up to {starts[-1]}, but the data has {rows} rows. "
+            "Pass the number of rows in each query, not query ids."
+        )
+    return starts
+
+
+def subset_rows(used_indices: Any, rows: int) -> HostArray:
+    """Some of so many rows, checked and sorted."""
+    if as_numbers(used_indices, "used_indices")[0].dtype == bool:
+        raise InputError("The used_indices must be row numbers, not a mask.")
+    used = np.sort(whole_numbers(used_indices, "used_indices", "place"))
+    if not len(used):
+        raise InputError("The used_indices are empty.")
+    if used[-1] >= rows:
+        raise InputError(f"The used_indices have {used[-1]}, but the rows are 0 to {rows - 1}.")
+    return used
 
 
 def _known(field_name: str) -> str:

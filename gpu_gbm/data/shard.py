@@ -57,6 +57,14 @@ class Shard:
         starts: HostArray = starts_of(np, self.ranges[:, 1] - self.ranges[:, 0])
         return starts
 
+    def joined(self, values: HostArray | None) -> Any:
+        """All the workers' `values`, in the order of the table's rows; None if none has any."""
+        assert self.ranges is not None
+        parts = [] if values is None else np.split(values, self.starts()[1:-1])
+        by_worker = self.workers.gather(dict(zip(self.ranges[:, 0].tolist(), parts, strict=False)))
+        by_row = {first: part for own in by_worker for first, part in own.items()}
+        return np.concatenate([by_row[first] for first in sorted(by_row)]) if by_row else None
+
     def renumbered(self, counts: HostArray) -> tuple["Shard", int]:
         """In a table that has only so many rows of each part: this shard, and the table's size."""
         assert self.ranges is not None

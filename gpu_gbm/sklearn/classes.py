@@ -50,10 +50,9 @@ def weighted_by_class(weight: Any, y: Array, class_weight: ClassWeight) -> Any:
     """The rows' weights, if they have any, times those of their classes."""
     if class_weight is None:
         return weight
-    classes = _distinct(y)
+    classes, numbers, counts = _tally(y)
+    factors = class_factors(class_weight, classes.tolist(), counts)
     with beside(y) as xp:
-        numbers = xp.searchsorted(xp.asarray(classes), y)
-        factors = _factors(class_weight, classes.tolist(), on_host(xp.bincount(numbers)))
         by_class = xp.asarray(factors)[numbers]
     if weight is None:
         return by_class
@@ -64,7 +63,13 @@ def weighted_by_class(weight: Any, y: Array, class_weight: ClassWeight) -> Any:
         return xp.asarray(own) * xp.asarray(by_class)
 
 
-def _factors(class_weight: ClassWeight, labels: list[Any], counts: HostArray) -> HostArray:
+def class_counts(y: Array) -> tuple[HostArray, HostArray]:
+    """The distinct labels, sorted, and the number of rows that have each."""
+    classes, _, counts = _tally(y)
+    return classes, counts
+
+
+def class_factors(class_weight: ClassWeight, labels: list[Any], counts: HostArray) -> HostArray:
     if class_weight == "balanced":
         return np.asarray(counts.sum() / (len(counts) * counts))
     if not isinstance(class_weight, Mapping):
@@ -74,6 +79,13 @@ def _factors(class_weight: ClassWeight, labels: list[Any], counts: HostArray) ->
     if spare and unweighted:
         raise InputError(f"class_weight has {spare.pop()!r}, but the classes are {labels}.")
     return np.array([class_weight.get(label, 1) for label in labels], np.float64)
+
+
+def _tally(y: Array) -> tuple[HostArray, Array, HostArray]:
+    classes = _distinct(y)
+    with beside(y) as xp:
+        numbers = xp.searchsorted(xp.asarray(classes), y)
+        return classes, numbers, on_host(xp.bincount(numbers))
 
 
 def _distinct(y: Array) -> HostArray:

@@ -38,6 +38,7 @@ class GBMModel(Parameterized):
     """
 
     _stratified = False  # whether rows are held out class by class
+    _train = staticmethod(train)
     _booster: Booster
 
     def fit(
@@ -90,7 +91,7 @@ class GBMModel(Parameterized):
             params["objective"] = Adapter(objective)
 
         history: History = {}
-        self._booster = train(
+        self._booster = self._train(
             params,
             train_set,
             valid_sets=valid_sets,

@@ -14,7 +14,7 @@ that CuPy's kernels flush to zero. It has no PTX, CUB, cooperative groups or hal
 
 import sys
 
-from . import namespace, sparse
+from . import namespace, nccl, sparse
 from .machine import EmulatorError, machine
 from .real import has_gpu
 
@@ -24,5 +24,6 @@ __all__ = ["EmulatorError", "has_gpu", "install", "machine"]
 def install():
     """Make `import cupy` give the stand-in, and return the emulated machine."""
     sys.modules["cupy"] = namespace.cupy
+    sys.modules["cupy.cuda.nccl"] = nccl
     sys.modules["cupyx.scipy.sparse"] = sparse.sparse
     return machine

@@ -49,6 +49,7 @@ def _delegate(name):
 
 _runtime = SimpleNamespace(
     CUDARuntimeError=real.cupy.cuda.runtime.CUDARuntimeError,
+    deviceGetPCIBusId=streams.pci_bus_id,
     deviceSynchronize=machine.wait,
     getDevice=lambda: machine.current.device,
     getDeviceCount=lambda: len(machine.cards),

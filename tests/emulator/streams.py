@@ -19,6 +19,11 @@ def device_properties(index):
     return {"name": name, "major": major, "minor": minor, "totalGlobalMem": memory}
 
 
+def pci_bus_id(index):
+    _card(index)
+    return f"0000:{index + 1:02X}:00.0"
+
+
 class Device:
     def __init__(self, device=None):
         self.id = machine.current.device if device is None else int(device)

@@ -1,0 +1,48 @@
+"""Runs a fit's callbacks on every worker, and keeps the workers in step."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gpu_gbm.backend.workers import Workers
+from gpu_gbm.callback import Callback, CallbackEnv, EarlyStopException, History
+
+
+def in_step(
+    callbacks: Iterable[Callback], workers: Workers, check: Callable[[], None]
+) -> list[Callback]:
+    """With one that calls `check` before each iteration. Our own decide alike on every worker."""
+
+    def checking(_: CallbackEnv) -> None:
+        check()
+
+    vars(checking)["before_iteration"] = True
+    ours = CallbackEnv.__module__
+    return [
+        checking,
+        *(c if type(c).__module__ == ours else _Agreed(c, workers) for c in callbacks),
+    ]
+
+
+def histories(callbacks: Iterable[Callback]) -> list[History]:
+    """The dicts that those from `record_evaluation` fill."""
+    found = (getattr(callback, "history", None) for callback in callbacks)
+    return [history for history in found if isinstance(history, dict)]
+
+
+class _Agreed:
+    """A user's callback, which stops all the workers if it stops one: it may watch a clock."""
+
+    def __init__(self, callback: Callback, workers: Workers) -> None:
+        self._callback, self._workers = callback, workers
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._callback, name)
+
+    def __call__(self, env: CallbackEnv) -> None:
+        stop = None
+        try:
+            self._callback(env)
+        except EarlyStopException as raised:
+            stop = raised.best_iteration, raised.best_score
+        if first := next(filter(None, self._workers.gather(stop)), None):
+            raise EarlyStopException(*first)

@@ -1,0 +1,172 @@
+"""A table whose rows lie on a cluster, and each worker's share of it."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+from dask.base import is_dask_collection
+from distributed import Client, Future, wait
+
+import gpu_gbm.data.dataset as local
+from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.workers import Workers
+from gpu_gbm.dask.cluster import client_for
+from gpu_gbm.dask.partitions import computed, joined, sliced
+from gpu_gbm.data.fields import query_starts, subset_rows
+from gpu_gbm.data.inputs import as_numbers, on_host
+from gpu_gbm.data.shard import Shard
+from gpu_gbm.errors import InputError
+
+
+class Dataset:
+    """Rows to train or validate on. They are computed now, and stay in the workers' memory.
+
+    `data` is a Dask array or data frame. The other arguments are those of `gpu_gbm.Dataset`, as
+    Dask collections or local arrays, and need not be partitioned as `data` is.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        position: Any = None,
+        feature_name: Iterable[str] | str | None = "auto",
+        categorical_feature: Iterable[int | str] | str | None = "auto",
+        params: Mapping[str, Any] | None = None,
+        client: Client | None = None,
+    ) -> None:
+        if label is None:
+            raise InputError("The Dataset has no label. Pass label=.")
+        self.client = client = client_for(client)
+        given = {"label": label, "weight": weight, "init_score": init_score, "position": position}
+        lazy = {name: _lazy(values) for name, values in given.items() if values is not None}
+        fields = computed(client, {"data": data, **lazy})
+        cuts = np.unique(fields["data"].starts)
+        if not (rows := int(cuts[-1])):
+            raise InputError("The data is empty: it has no rows.")
+        for name, field in fields.items():
+            if field.starts[-1] != rows:
+                raise InputError(
+                    f"The {name} has {field.starts[-1]} rows, but the data has {rows}."
+                )
+
+        self._query_starts = None
+        if group is not None:
+            sizes = client.compute(group, sync=True) if is_dask_collection(group) else group
+            self._query_starts = starts = np.unique(query_starts(sizes, rows))
+            cuts = np.unique(starts[starts.searchsorted(cuts)])  # a query stays in one part
+
+        self._ranges = np.column_stack([cuts[:-1], cuts[1:]])
+        self._subset: HostArray | None = None
+        self.parts = {name: field.cut(client, cuts) for name, field in fields.items()}
+        self.options: dict[str, Any] = {
+            "feature_name": feature_name,
+            "categorical_feature": categorical_feature,
+            "params": params,
+        }
+        example = client.submit(_example, self.parts["data"][0], feature_name, pure=False)
+        self._example: local.Dataset = example.result()
+
+    @property
+    def named(self) -> bool:
+        return self._example.named
+
+    def num_feature(self) -> int:
+        return self._example.num_feature()
+
+    def num_data(self) -> int:
+        return int(self._ranges[-1, 1]) if self._subset is None else len(self._subset)
+
+    def get_label(self) -> HostArray:
+        """All the labels, brought to the client."""
+        labels = np.concatenate(self.client.gather(self.client.map(_host, self.parts["label"])))
+        return labels if self._subset is None else labels[self._subset]
+
+    def get_group(self) -> HostArray | None:
+        starts = self._query_starts
+        if starts is not None and self._subset is not None:
+            starts = np.unique(self._subset.searchsorted(starts))
+        return None if starts is None else np.diff(starts)
+
+    def subset(self, used_indices: Any) -> Self:
+        """Some rows, in ascending order. They have the bins of all the rows."""
+        rows, part = subset_rows(used_indices, self.num_data()), copy(self)
+        part._subset = rows if self._subset is None else self._subset[rows]
+        return part
+
+    def deal(self, team: Iterable[str] | None = None) -> dict[str, list[int]]:
+        """The numbers of each worker's parts. A part stays where it is, if that is in the `team`.
+
+        Without a team, it is made of the workers that hold rows.
+        """
+        wait(futures := self.parts["data"])
+        holders, sizes = self.client.who_has(futures), np.diff(self._renumbered(self._ranges))[:, 0]
+        dealt: dict[str, list[int]] = {worker: [] for worker in team or ()}
+        rows = dict.fromkeys(dealt, 0)
+        for part in np.argsort(-sizes, kind="stable").tolist():
+            may_join = team is None and sizes[part]
+            near = [worker for worker in holders[futures[part].key] if may_join or worker in dealt]
+            worker = min(sorted(near or dealt), key=lambda worker: rows.get(worker, 0))
+            dealt.setdefault(worker, []).append(part)
+            rows[worker] = rows.get(worker, 0) + sizes[part]
+        return {worker: sorted(dealt[worker]) for worker in sorted(dealt)}
+
+    def share(self, parts: list[int] | None) -> tuple["Share", dict[str, list[Future]]]:
+        """For a worker with these parts, or with all: the instructions, and the values."""
+        ranges = self._ranges if parts is None else self._ranges[parts]
+        group, places = None, None
+        if (starts := self._query_starts) is not None and len(ranges):
+            bounds = starts.searchsorted(ranges)
+            group = np.concatenate([np.diff(starts[first : end + 1]) for first, end in bounds])
+        if self._subset is not None and len(ranges):
+            places = Shard(ranges=ranges).places(self._subset)
+        shared, renumbered = (None, None) if parts is None else (ranges, self._renumbered(ranges))
+        values = {
+            name: futures if parts is None else [futures[part] for part in parts]
+            for name, futures in self.parts.items()
+        }
+        options = self.options | {"group": group}
+        return Share(options, self._example, shared, renumbered, places), values
+
+    def _renumbered(self, ranges: HostArray) -> HostArray:
+        return ranges if self._subset is None else self._subset.searchsorted(ranges)
+
+
+@dataclass(frozen=True)
+class Share:
+    """How one worker makes a local Dataset of its parts."""
+
+    options: dict[str, Any]
+    stand_in: local.Dataset  # for a worker that gets no rows
+    ranges: HostArray | None  # as in `Dataset.share`
+    subset_ranges: HostArray | None
+    subset_places: HostArray | None
+
+    def dataset(self, workers: Workers, values: Mapping[str, list[Any]]) -> local.Dataset:
+        places = self.subset_places
+        if not values["data"] or (places is not None and not len(places)):
+            return self.stand_in.share(workers, self.subset_ranges)
+        fields = {name: joined(pieces) for name, pieces in values.items()}
+        whole = local.Dataset(**fields, **self.options).share(workers, self.ranges)
+        return whole if places is None else whole.subset(places).share(workers, self.subset_ranges)
+
+
+def _lazy(values: Any) -> Any:
+    if is_dask_collection(values):
+        return values
+    return da.from_array(np.atleast_1d(values), chunks=2**20, name=False)
+
+
+def _example(data: Any, feature_name: Any) -> local.Dataset:
+    return local.Dataset(sliced(data, 0, 1), [0], feature_name=feature_name)
+
+
+def _host(labels: Any) -> HostArray:
+    return np.ravel(on_host(*as_numbers(labels, "label")))

@@ -1,0 +1,38 @@
+"""Dask clusters on this machine, and collections whose partitions lie on chosen workers."""
+
+import multiprocessing
+from contextlib import contextmanager
+from itertools import cycle, pairwise
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+from distributed import Client
+from distributed.utils import get_mp_context
+
+
+@contextmanager
+def local_client(workers):
+    """Its processes have one thread each. They fork from one that has done the slow imports."""
+    settings = {
+        "distributed.worker.multiprocessing-method": "forkserver",
+        "distributed.worker.profile.enabled": False,
+        "distributed.scheduler.work-stealing": False,
+    }
+    with dask.config.set(settings):
+        get_mp_context()  # which names its own modules to preload, the first time
+        multiprocessing.set_forkserver_preload(["tests.preloaded"])
+        place = {"host": "127.0.0.1", "dashboard_address": None}
+        with Client(n_workers=workers, threads_per_worker=1, **place) as client:
+            yield client
+
+
+def dealt(client, values, cuts, workers):
+    """An array, a sparse matrix or a frame, whose parts go to that many workers in turn."""
+    rows, team = getattr(values, "iloc", values), cycle(sorted(client.nthreads())[:workers])
+    parts = [rows[first:end] for first, end in pairwise(cuts)]
+    futures = [client.scatter([part], workers=[next(team)], hash=False)[0] for part in parts]
+    if rows is not values:
+        return dd.from_delayed(futures, meta=rows[:0], verify_meta=False).persist()
+    pairs = zip(futures, parts, strict=True)
+    return da.concatenate([da.from_delayed(f, part.shape, meta=part[:0]) for f, part in pairs])
