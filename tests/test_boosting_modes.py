@@ -39,7 +39,10 @@ def test_a_forest_is_the_mean_of_trees_that_each_fit_the_labels():
     model = problem.train(rounds=8)
     each = [model.predict(problem.x, start_iteration=i, num_iteration=1) for i in range(8)]
     np.testing.assert_allclose(model.predict(problem.x), np.mean(each, axis=0))
-    assert all(np.sqrt(np.mean((own - problem.y) ** 2)) < 0.8 for own in each)
+    theirs = problem.train_lightgbm(pytest.importorskip("lightgbm"), rounds=8)
+    errors = [[each[i] - problem.y, theirs.predict(problem.x, i, 1) - problem.y] for i in range(8)]
+    own_error, their_error = np.sqrt(np.mean(np.square(errors), axis=(0, 2)))
+    assert own_error == pytest.approx(their_error, rel=0.05)
 
 
 @pytest.mark.parametrize(

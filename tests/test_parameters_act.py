@@ -109,7 +109,8 @@ def test_it_changes_the_trees(cuda, name):
 
 
 def test_no_parameter_is_left_out():
-    """Those of objectives are tested with them, and those of metrics do not shape trees."""
+    """Those of objectives and of files are tested with them; those of metrics shape no trees."""
     acting = {name for name, declared in DECLARATIONS.items() if declared.role is Role.ACTS}
     of_objectives = {name for _, setting in test_objectives.SETTINGS for name in setting}
-    assert acting - set(CHANGES) - of_objectives == set(vars(learning.Evaluation()))
+    of_files = {f"{role}_column" for role in ("label", "weight", "group", "ignore")}
+    assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))
