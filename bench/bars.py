@@ -35,6 +35,9 @@ PREDICTION_SPEEDUP = [
 # Building a Dataset from a frame with strings, over LightGBM's speed from ready-made categoricals.
 FRAME_INGEST_SPEEDUP = 1.0
 
+# A whole job of any shape, over the fastest peer's speed.
+ANY_SHAPE_SPEEDUP = 1.0
+
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005
 

@@ -18,16 +18,20 @@ class Steps(NamedTuple):
     predict: Callable[[Any, Array], Array]
 
 
-def lightgbm(lgb: Any, work: Workload, settings: dict[str, Any]) -> Steps:
-    """LightGBM, or any package with its API."""
-    params = {
+def lightgbm_params(work: Workload) -> dict[str, Any]:
+    return {
         "objective": work.objective,
         "num_class": work.classes,
         "num_leaves": work.leaves,
         "min_data_in_leaf": work.min_rows,
         "min_sum_hessian_in_leaf": work.min_hessian,
         "verbose": -1,
-    } | settings
+    }
+
+
+def lightgbm(lgb: Any, work: Workload, settings: dict[str, Any]) -> Steps:
+    """LightGBM, or any package with its API."""
+    params = lightgbm_params(work) | settings
 
     def ingest(x: Array, y: Array) -> Any:
         group, categorical = work.query_sizes(len(y)), list(work.categorical)

@@ -71,4 +71,8 @@ def markdown(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     """A table whose first column is text, and the others figures."""
     header = list(header)
     rule = ["---"] + ["---:"] * (len(header) - 1)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in [header, rule, *rows])
+    return "".join(map(markdown_row, [header, rule, *rows]))
+
+
+def markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"

@@ -27,3 +27,19 @@ def helper(function: Function) -> Function:
 def slicer(function: Function) -> Function:
     """A helper that returns views, which without reference counts only pasted-in code may do."""
     return cast(Function, numba.njit(function, inline="always"))
+
+
+def pinned(compiled: Function) -> Function:
+    """A kernel for a caller whose arguments keep the types that they first had.
+
+    Finding the types of tuples of arrays takes numba longer than a small round's work.
+    """
+    entry_point = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry_point
+        if entry_point is None:
+            entry_point = cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+        return entry_point(*arguments)
+
+    return cast(Function, call)

@@ -21,12 +21,20 @@ class Threads:
         self.count = min(count, MAX_THREADS)
 
     def run(self, work: Callable[[int], object], useful: int) -> None:
-        """Call `work(thread)` once on each of up to `useful` threads, and wait for all."""
+        """Call `work(thread)` side by side for up to `useful` threads, and wait for all."""
+        if useful <= 1:
+            work(0)
+            return
         others = range(1, min(self.count, useful))
         pending = [_pool(os.getpid()).submit(work, thread) for thread in others]
         work(0)
+        # On a busy machine a thread may be slow to wake, and its part is then better done here.
+        for thread, future in zip(others, pending, strict=True):
+            if future.cancel():
+                work(thread)
         for future in pending:
-            future.result()
+            if not future.cancelled():
+                future.result()
 
     def split(self, work: Callable[[int, int], object], items: int, grain: int) -> None:
         """Call `work(begin, end)` over equal ranges of `items`, each of `grain` or more."""

@@ -11,15 +11,18 @@ from .gain import Sums, minus
 
 
 class Bins(NamedTuple):
-    cells: HostArray  # int64 [cell, (g, h, n)], from the feature's first
+    cells: HostArray  # int64: g, h and n of each cell, from the feature's first
     elided_bin: int  # past the last bin if there is none
     elided: Sums
 
 
 @helper
-def _cell(cells: HostArray, index: int) -> Sums:
-    at = np.uint64(index)
-    return cells[at, 0], cells[at, 1], cells[at, 2]
+def cell_at(cells: HostArray, index: int) -> Sums:
+    return (
+        cells[np.uint64(3 * index)],
+        cells[np.uint64(3 * index + 1)],
+        cells[np.uint64(3 * index + 2)],
+    )
 
 
 @helper
@@ -28,7 +31,7 @@ def bins_of(cells: HostArray, feature: Any, total: Sums) -> Bins:
     if feature.elided_bin < 0:
         return Bins(cells, feature.bins + 0, (0, 0, 0))
     for index in range(feature.bins - 1):
-        total = minus(total, _cell(cells, index))
+        total = minus(total, cell_at(cells, index))
     return Bins(cells, feature.elided_bin + 0, total)
 
 
@@ -36,4 +39,4 @@ def bins_of(cells: HostArray, feature: Any, total: Sums) -> Bins:
 def bin_at(bins: Bins, bin_: int) -> Sums:
     if bin_ == bins.elided_bin:
         return bins.elided
-    return _cell(bins.cells, bin_ - (bin_ > bins.elided_bin))
+    return cell_at(bins.cells, bin_ - (bin_ > bins.elided_bin))

@@ -139,15 +139,6 @@ def bar_for(judge: Judge, best: Any) -> float:
 
 
 @helper
-def may_reach(search: Search, left: Sums, l2: float, bar: float) -> bool:
-    """Rules most candidates out with no division. No rule can raise a score above this one."""
-    right = minus(search.total, left)
-    left_g, left_h = float(left[0]), left[1] * search.hessian_unit + l2
-    right_g, right_h = float(right[0]), right[1] * search.hessian_unit + l2
-    return left_g * left_g * right_h + right_g * right_g * left_h >= bar * (left_h * right_h)
-
-
-@helper
 def beats(gain: float, feature: int, order: int, best: Any) -> bool:
     """The total order on candidates, which makes the winner independent of who compares them."""
     if gain != best.gain or gain <= 0:

@@ -23,10 +23,10 @@ from .histogram import MAX_CHUNK, PACKED_WORDS, TILE_CELLS, Source
 from .leaves import assign_leaves
 from .quantize import COUNTER_COPIES, choose_units, count_exponents, quantize
 from .replay import write_tree
-from .rounds import EFFORT_PER_THREAD, Fixtures, Rounds
+from .rounds import EFFORT_PER_THREAD, Fixtures, Kernels, Rounds
 from .route import ROUTE_CHUNK
-from .tiles import Scratch
-from .tree import Rows
+from .screen import SCREEN_PLANES
+from .tree import Rows, Scratch
 from .walk import find_leaves
 
 SPARE_BYTES = 2**32  # what the host is taken to have beside one tree and the pool asked for
@@ -38,6 +38,7 @@ class CpuGrower:
             tile_cells=TILE_CELLS,
             cell_bytes=24,
             parallel_chunks=threads.count,
+            caution=2,
             direct_rows=1024,
             route_chunk=ROUTE_CHUNK,
             min_chunk=8192,
@@ -60,8 +61,12 @@ class CpuGrower:
         codes = codes_of(data, threads if layout.narrow_columns <= MAX_COPIED_COLUMNS else None)
         by_row = data.narrow.reshape(-1), data.wide, codes.row_starts, codes.sparse_codes
         ends = 2, int(workspace.sizes["set_size"][0]), 2
+        most_bins = np.max(
+            layout.features["bins"], where=layout.features["categorical"] == 0, initial=0
+        )
         self._fixtures = Fixtures(
             threads,
+            Kernels(),
             settings,
             workspace.sizes,
             codes,
@@ -72,8 +77,9 @@ class CpuGrower:
             tile_scratch=[
                 Scratch(
                     np.zeros(PACKED_WORDS, np.int64),
-                    np.empty((TILE_CELLS, 3), np.int64),
+                    np.empty(3 * TILE_CELLS, np.int64),
                     np.empty(ends),
+                    np.empty((SCREEN_PLANES, most_bins)),
                 )
                 for _ in range(threads.count)
             ],
@@ -108,7 +114,7 @@ class CpuGrower:
         self, arrays: dict[str, HostArray], floats: list[HostArray], rows: HostArray
     ) -> None:
         states, roots = arrays["states"], arrays["nodes"]["sums"][:, 0]
-        states.fill(0)
+        states.view(np.uint8).fill(0)
         states["hessian_unit"], shards = 1, self._settings.shards
         planes = ["gradient_unit", "hessian_unit"][: arrays["pairs"].shape[2]]
         grain = EFFORT_PER_THREAD // (len(states) * len(planes))
@@ -140,9 +146,11 @@ class CpuGrower:
 
     def _results(self, arrays: dict[str, HostArray]) -> GrownTrees:
         states, min_gain = arrays["states"], self._settings.rules["min_gain"][0]
-        branches, leaves, sets = (np.zeros_like(arrays[n]) for n in ("branches", "leaves", "sets"))
-        for tree, (unit, nodes) in enumerate(states[["hessian_unit", "nodes"]].tolist()):
+        outputs = arrays["branches"], arrays["leaves"], arrays["sets"]
+        branches, leaves, sets = (np.zeros(like.shape, like.dtype) for like in outputs)
+        for tree, state in enumerate(states):
+            unit, nodes = state["hessian_unit"], state["nodes"]
             grown = arrays["nodes"][tree, :nodes], arrays["node_sets"][tree]
             write_tree(min_gain, unit, *grown, branches[tree], leaves[tree], sets[tree])
-        counts, outputs = states["leaves"].copy(), leaves["output"].copy()
-        return GrownTrees(counts, branches, leaves, sets, BinTrees(branches, sets), outputs)
+        counts, values = states["leaves"].copy(), leaves["output"].copy()
+        return GrownTrees(counts, branches, leaves, sets, BinTrees(branches, sets), values)

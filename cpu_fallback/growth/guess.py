@@ -1,13 +1,12 @@
 """Guesses which nodes to expand next. A wrong guess costs time, and cannot change the tree."""
 
-from typing import Any
-
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import BUCKET_SHIFT, BUCKETS, PATIENCE
 
 from ..jit import helper
+from .jobs import Limits
 
 
 @helper
@@ -28,8 +27,7 @@ def _bucket_of(nodes: HostArray, id_: int, top: float, floor: float) -> int:
 
 @helper
 def guess(
-    rules: Any,
-    state: Any,
+    limits: Limits,
     nodes: HostArray,
     blocker: int,
     last_cutoff: float,
@@ -40,6 +38,7 @@ def guess(
 
     Returns how many. `tally` is scratch, for each bucket's uncommitted and unexpanded nodes.
     """
+    rules, state = limits.rules, limits.state
     remaining, top, used = rules.max_leaves - state.leaves, nodes[blocker].split.gain, 0
     # Enough nodes must stay free to finish one split at a time.
     limit = min(max(1, (len(nodes) - state.nodes) // 2 - remaining + 1), len(tasks))
@@ -55,7 +54,7 @@ def guess(
 
     ahead = waiting = buckets = 0
     for bucket in range(used):
-        buckets += ahead < remaining and waiting < limit
+        buckets += ahead * limits.sizes.caution < remaining and waiting < limit
         ahead, waiting = ahead + tally[bucket, 0], waiting + tally[bucket, 1]
         tally[bucket, 0] = tally[bucket, 1] = 0
 

@@ -118,9 +118,8 @@ def add_scattered(
             if code < TILE_CELLS:
                 add_two(packed, _word(lane * tile.stride + code), g, h)
             else:
-                _add_to_cell(
-                    slot[columns[lane].first_cell + code], g, h >> COUNT_BITS, 1, is_shared
-                )
+                cell = slot[3 * (columns[lane].first_cell + code) :]
+                _add_to_cell(cell, g, h >> COUNT_BITS, 1, is_shared)
 
 
 @helper
@@ -160,18 +159,29 @@ def add_outliers(
             for at in _entries(source, tile, row):
                 lane, code = _entry(source, tile, columns, row, at)
                 if code < columns[lane].cells:
-                    _add_to_cell(slot[columns[lane].first_cell + code], g, h, 0, True)
+                    _add_to_cell(slot[3 * (columns[lane].first_cell + code) :], g, h, 0, True)
+
+
+@helper
+def _unpacked(run: HostArray, code: int) -> tuple[int, int, int]:
+    both = run[2 * code + 1]
+    return run[2 * code], both >> COUNT_BITS, both & (1 << COUNT_BITS) - 1
 
 
 @helper
 def flush(packed: HostArray, first_place: int, cells: HostArray, adds: bool, shared: bool) -> None:
     """Move one column's sums to `cells`, and leave its packed cells zero for the next item."""
-    for code in range(min(len(cells), TILE_CELLS)):
-        word = np.uint64(_word(first_place + code))
-        g, both = packed[word], packed[word + np.uint64(1)]
-        packed[word] = packed[word + np.uint64(1)] = 0
-        h, n = both >> COUNT_BITS, both & (1 << COUNT_BITS) - 1
-        if not adds:
-            cells[code, 0], cells[code, 1], cells[code, 2] = g, h, n
-        elif n:
-            _add_to_cell(cells[code], g, h, n, shared)
+    count = min(len(cells) // 3, TILE_CELLS)
+    for first in range(0, count, NARROW_CODES):
+        run, size = packed[_word(first_place + first) :], min(count - first, NARROW_CODES)
+        target = cells[3 * first :]
+        if adds:
+            for code in range(size):
+                g, h, n = _unpacked(run, code)
+                if n:
+                    _add_to_cell(target[3 * code :], g, h, n, shared)
+        else:
+            for code in range(size):
+                target[3 * code], target[3 * code + 1], target[3 * code + 2] = _unpacked(run, code)
+        for word in range(2 * size):
+            run[word] = 0

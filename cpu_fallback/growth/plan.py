@@ -176,7 +176,7 @@ def plan(trees: Trees, work: Planning, size: int, items: HostArray, effort: Host
             add_job(limits, jobs[0], blocker, node, free_slots)
         else:
             state.rounds += 1
-            picks = guess(rules, state, nodes, blocker, work.last_cutoffs[tree], tasks, work.tally)
+            picks = guess(limits, nodes, blocker, work.last_cutoffs[tree], tasks, work.tally)
             for pick in range(picks):
                 task = tasks[state.tasks]
                 task.node = tasks[pick].node

@@ -12,6 +12,7 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import BUCKETS
 from gpu_gbm.backend.schedule import Schedule
 
+from ..jit import pinned
 from ..threads import Threads
 from .binned import Codes
 from .draws import draw_features
@@ -19,18 +20,27 @@ from .histogram import Source
 from .plan import Planning, plan
 from .route import mark_rows, route
 from .scan import Scanning
-from .tiles import CLEARED_PER_ITEM, Scratch, Tiles, clear_slots, work_on_tiles
-from .tree import Rows, Trees
+from .tiles import CLEARED_PER_ITEM, Tiles, clear_slots, work_on_tiles
+from .tree import Rows, Scratch, Trees
 
 # Rough costs in nanoseconds. Waking a thread pays for the first.
 EFFORT_PER_THREAD = 100_000
-ROW_EFFORT, CODE_EFFORT, CELL_EFFORT, DRAW_EFFORT = 2, 0.5, 3, 20
+ROW_EFFORT, CODE_EFFORT, CELL_EFFORT, CLEAR_EFFORT, DRAW_EFFORT = 2, 0.5, 2.5, 0.3, 20
+
+
+class Kernels:
+    """Those that run in every round. One fit always passes them the same types."""
+
+    def __init__(self) -> None:
+        self.plan, self.route = pinned(plan), pinned(route)
+        self.clear_slots, self.work_on_tiles = pinned(clear_slots), pinned(work_on_tiles)
 
 
 class Fixtures(NamedTuple):
     """What all batches of a fit share."""
 
     threads: Threads
+    kernels: Kernels
     settings: GrowthSettings
     sizes: HostArray
     codes: Codes
@@ -56,6 +66,7 @@ class Rounds:
         floats: Sequence[HostArray],
     ) -> None:
         self._fixtures, self._arrays, self._rows = fixtures, arrays, rows
+        self._kernels = fixtures.kernels
         settings, features, count = fixtures.settings, fixtures.codes.features, len(batch.classes)
         no_rules = np.empty(0, FEATURE_RULE)
         self._trees = Trees(
@@ -68,7 +79,7 @@ class Rounds:
             masks=np.ones((count, len(features)), bool)
             if batch.features is None
             else batch.features,
-            pool=arrays["pool"].reshape(count, int(fixtures.sizes["slots"][0]), -1, 3),
+            pool=arrays["pool"],
             **{
                 name: arrays[name]
                 for name in ("states", "nodes", "node_sets", "node_groups", "jobs")
@@ -94,11 +105,11 @@ class Rounds:
         share = (settings.tree_features or len(features)) / len(features)
         codes = fixtures.codes.columns + len(fixtures.codes.sparse_codes) / rows.lists.shape[2]
         self._row_effort = ROW_EFFORT + codes * share * CODE_EFFORT
-        self._job_effort = self._trees.pool.shape[2] * share * CELL_EFFORT
+        self._job_effort = self._trees.pool.shape[2] / 3 * share * CELL_EFFORT
 
     def run(self, learner: FeatureParallel | None) -> None:
         size, jobs = len(self._rows.sample), self._items[3]
-        while plan(self._trees, self._planning, size, self._items, self._effort):
+        while self._kernels.plan(self._trees, self._planning, size, self._items, self._effort):
             self._build()
             if learner:
                 learner.search(self, jobs.tolist())
@@ -106,12 +117,8 @@ class Rounds:
                 self._scan(self._trees)
 
     def _build(self) -> None:
-        trees, fixtures, tasks, marks = (
-            self._trees,
-            self._fixtures,
-            self._planning.tasks,
-            self._arrays["marks"],
-        )
+        trees, fixtures, kernels = self._trees, self._fixtures, self._kernels
+        tasks, marks = self._planning.tasks, self._arrays["marks"]
         to_route, to_build, _, jobs = self._items
         routed, built, scanned, cleared, _ = self._effort.tolist()
         if sparse := fixtures.sparse:
@@ -123,11 +130,14 @@ class Rounds:
         routing = tasks, self._rows, fixtures.codes, marks, trees.nodes["rows"]
         self._step(
             routed * ROW_EFFORT,
-            lambda thread: route(trees, to_route, fixtures.route_scratch[thread], *routing),
+            lambda thread: kernels.route(trees, to_route, fixtures.route_scratch[thread], *routing),
         )
-        cells = trees.pool.shape[2]
-        pieces = -(-cells // CLEARED_PER_ITEM)
-        self._step(cleared * cells, lambda _: clear_slots(trees, jobs * pieces, pieces))
+        words = trees.pool.shape[2]
+        pieces = -(-words // CLEARED_PER_ITEM)
+        self._step(
+            cleared * words * CLEAR_EFFORT,
+            lambda _: kernels.clear_slots(trees, jobs * pieces, pieces),
+        )
         self._work_on_tiles(trees, to_build, built * self._row_effort, builds=True)
 
     def _scan(self, trees: Trees) -> None:
@@ -136,10 +146,10 @@ class Rounds:
         self._work_on_tiles(trees, self._items[2], effort, builds=False)
 
     def _work_on_tiles(self, trees: Trees, items: HostArray, effort: float, builds: bool) -> None:
-        scratch = self._fixtures.tile_scratch
+        kernel, scratch = self._kernels.work_on_tiles, self._fixtures.tile_scratch
         self._step(
             effort,
-            lambda thread: work_on_tiles(trees, items, scratch[thread], builds, *self._tiling),
+            lambda thread: kernel(trees, items, scratch[thread], builds, *self._tiling),
         )
 
     def _step(self, effort: float, work: Callable[[int], Any]) -> None:
@@ -159,4 +169,4 @@ class Rounds:
 
     def planes(self) -> Sequence[HostArray]:
         pool = self._trees.pool
-        return [pool.reshape(-1, *pool.shape[2:])[:, :, field] for field in range(3)]
+        return [pool.reshape(-1, pool.shape[2])[:, field::3] for field in range(3)]

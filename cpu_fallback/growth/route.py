@@ -13,6 +13,7 @@ from .binned import Codes, code_at, goes_left
 from .tree import Rows, Trees, claim, owner_of, rows_of
 
 ROUTE_CHUNK = 8192
+SUSPECTS = 2048
 
 
 @kernel
@@ -47,6 +48,25 @@ def _divide_narrow(
     return lefts
 
 
+@helper
+def _divide_by_set(
+    data: Codes, feature: Any, split: Any, members: HostArray, rows: HostArray, scratch: HostArray
+) -> int:
+    """For a wide categorical column. Its codes' low bits tell most rows that they go right."""
+    suspects, column = scratch[2, :SUSPECTS], data.wide[feature.column - data.narrow_columns]
+    for at in range(SUSPECTS):
+        suspects[at] = 0
+    for at in range(split.set_size):
+        suspects[members[at] % SUSPECTS] = 1
+    lefts = 0
+    for at in range(len(rows)):
+        row = scratch[0, np.uint64(lefts)] = scratch[1, np.uint64(at - lefts)] = rows[at]
+        code = column[np.uint64(row)] + 0
+        if suspects[code & SUSPECTS - 1]:
+            lefts += goes_left(feature, split, members, code)
+    return lefts
+
+
 @kernel
 def route(
     trees: Trees,
@@ -77,6 +97,8 @@ def route(
         lefts = 0
         if feature.column < data.narrow_columns:
             lefts = _divide_narrow(data, feature, node.split, members, own, scratch)
+        elif feature.column < data.columns and feature.categorical and feature.elided_bin < 0:
+            lefts = _divide_by_set(data, feature, node.split, members, own, scratch)
         else:
             is_sparse, mark = feature.column == data.columns, state.rounds & 255
             absent_left = goes_left(feature, node.split, members, -1)

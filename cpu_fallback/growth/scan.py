@@ -13,7 +13,7 @@ from .categorical import search_categorical
 from .draws import draw, is_drawn
 from .gain import Judge, search_of
 from .numerical import search_numerical
-from .tree import Trees
+from .tree import Scratch, Trees
 
 
 class Scanning(NamedTuple):
@@ -27,10 +27,9 @@ class Scanning(NamedTuple):
 
 @helper
 def _subtract(cells: HostArray, smaller: HostArray, first: int, count: int) -> None:
-    own, other = cells[first : first + count], smaller[first : first + count]
-    for cell in range(count):
-        for field in range(3):
-            own[cell, field] -= other[cell, field]
+    own, other = cells[3 * first : 3 * (first + count)], smaller[3 * first :]
+    for word in range(len(own)):
+        own[word] -= other[word]
 
 
 @helper
@@ -39,8 +38,7 @@ def scan_tile(
     scanning: Scanning,
     where: tuple[int, int, int],
     listed: HostArray,
-    direct_cells: HostArray,
-    ends: HostArray,
+    scratch: Scratch,
 ) -> None:
     """Search the `listed` features. `where` is the tree, the job and the tile."""
     tree, index, _ = where
@@ -48,7 +46,7 @@ def scan_tile(
     gains = scanning.feature_gains[tree, index]
     node = trees.nodes[tree, job.node]
     search = search_of(rules, trees.states[tree], node)
-    cells = direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
+    cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
     best, members = scanning.candidates[where], scanning.candidate_sets[where]
     best.gain = 0
     for at in range(len(listed)):
@@ -64,7 +62,7 @@ def scan_tile(
             continue
         if len(gains) and gains[id_] < 0:
             continue
-        bins = bins_of(cells[first:], feature, search.total)
+        bins = bins_of(cells[3 * first :], feature, search.total)
         if search.total[2] - bins.elided[2] < rules.min_rows:
             continue
         judge = Judge(rules, search, id_, False, 1.0, 0, -1)
@@ -74,8 +72,8 @@ def scan_tile(
                 lot = int(np.int64(draw(node.key ^ rules.extra_key, id_) >> np.uint64(32)))
             judge = Judge(rules, search, id_, True, rule.gain_factor, rule.monotone + 0, lot)
         if feature.categorical:
-            search_categorical(judge, feature, bins, best, members, ends)
+            search_categorical(judge, feature, bins, best, members, scratch.ends)
         else:
-            search_numerical(judge, feature, bins, best)
+            search_numerical(judge, feature, bins, best, scratch.planes)
         if rules.is_polling:
             gains[id_], best.gain = best.gain, 0

@@ -9,9 +9,9 @@ from gpu_gbm.backend.schedule import NARROW
 from ..jit import helper, kernel
 from .histogram import Source, add_narrow, add_outliers, add_scattered, add_totals, flush
 from .scan import Scanning, scan_tile
-from .tree import Rows, Trees, claim, owner_of, rows_of
+from .tree import Rows, Scratch, Trees, claim, owner_of, rows_of
 
-CLEARED_PER_ITEM = 16384
+CLEARED_PER_ITEM = 2**16
 
 
 class Tiles(NamedTuple):
@@ -26,14 +26,6 @@ class Tiles(NamedTuple):
     local_sums: HostArray  # int64 [tree, 3 * job]; empty unless workers vote
 
 
-class Scratch(NamedTuple):
-    """One thread's own."""
-
-    packed: HostArray
-    direct_cells: HostArray
-    ends: HostArray
-
-
 @kernel
 def clear_slots(trees: Trees, counts: HostArray, pieces: int) -> None:
     while True:
@@ -42,9 +34,9 @@ def clear_slots(trees: Trees, counts: HostArray, pieces: int) -> None:
             return
         job, first = trees.jobs[tree, item // pieces], item % pieces * CLEARED_PER_ITEM
         if job.accumulates:
-            cells = trees.pool[tree, job.slot]
-            for cell in range(first, min(first + CLEARED_PER_ITEM, len(cells))):
-                cells[cell, 0] = cells[cell, 1] = cells[cell, 2] = 0
+            words = trees.pool[tree, job.slot, first : first + CLEARED_PER_ITEM]
+            for word in range(len(words)):
+                words[word] = 0
 
 
 @helper
@@ -99,10 +91,10 @@ def work_on_tiles(
             for lane in range(len(columns)):
                 place = lane * tile.stride
                 first = place if job.mode == DIRECT else columns[lane].first_cell
-                target = cells[first : first + columns[lane].cells]
+                target = cells[3 * first : 3 * (first + columns[lane].cells)]
                 flush(scratch.packed, place, target, job.accumulates != 0, shared)
         if job.search and not builds:
             first = tile.first_feature
             listed = scanning.tile_features[tree, first : first + tile.features]
             where = tree, index, number
-            scan_tile(trees, scanning, where, listed, scratch.direct_cells, scratch.ends)
+            scan_tile(trees, scanning, where, listed, scratch)

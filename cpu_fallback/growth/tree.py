@@ -23,7 +23,7 @@ class Trees(NamedTuple):
     node_groups: HostArray  # the interaction groups that hold every feature on its path
     masks: HostArray
     jobs: HostArray
-    pool: HostArray  # int64 [tree, slot, cell, (g, h, n)]
+    pool: HostArray  # int64 [tree, slot, word]: each cell's g, h and n, flat so as to vectorise
 
 
 class Rows(NamedTuple):
@@ -31,6 +31,15 @@ class Rows(NamedTuple):
 
     sample: HostArray  # the root's
     lists: HostArray  # [tree, depth % 2, position]
+
+
+class Scratch(NamedTuple):
+    """One thread's own."""
+
+    packed: HostArray
+    direct_cells: HostArray
+    ends: HostArray  # for categorical.py
+    planes: HostArray  # for screen.py
 
 
 @slicer

@@ -38,6 +38,7 @@ class CudaGrower:
             tile_cells=NARROW_CODES * lanes,
             cell_bytes=8 * planes - 4,
             parallel_chunks=2 * gpu.multiprocessors,
+            caution=1,
             direct_rows=4096,
             route_chunk=ROUTE_CHUNK,
             min_chunk=1024,

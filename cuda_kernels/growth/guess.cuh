@@ -40,7 +40,8 @@ __device__ inline int guess(Tree tree, int blocker, int* picked) {
   __syncthreads();
   const int ahead = block_prefix(uncommitted[threadIdx.x]).before;
   const int waiting = block_prefix(unexpanded[threadIdx.x]).before;
-  const int buckets = __syncthreads_count(ahead < remaining && waiting < limit);
+  const int buckets =
+      __syncthreads_count(ahead * growth.sizes.caution < remaining && waiting < limit);
 
   int picks = 1;
   if (threadIdx.x == 0) picked[0] = blocker;

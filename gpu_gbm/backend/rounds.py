@@ -117,5 +117,6 @@ SIZES = record(
     route_chunk=np.int32,
     min_chunk=np.int32,
     max_chunk=np.int32,
+    caution=np.int32,  # a round expands the likeliest 1 / caution of the splits still to make
     wave=np.int32,  # how many chunks of one tree keep the device busy
 )

@@ -32,6 +32,7 @@ class Traits:
     tile_cells: int  # that fit in a block's shared memory, or a core's cache
     cell_bytes: int  # in the pool
     parallel_chunks: int  # how many keep the device busy
+    caution: int  # 1 where a round costs more than a wrong guess
     direct_rows: int
     route_chunk: int
     min_chunk: int
@@ -61,6 +62,7 @@ class Workspace:
         sizes["rows"], sizes["cells"] = data.rows, self.scheduler.cells
         sizes["tiles"] = self.scheduler.full.tiles.shape[1]
         sizes["always_adds"] = self.scheduler.has_overflow or settings.shards.count > 1
+        sizes["caution"] = traits.caution if settings.workers.count == 1 else 1
         sizes["max_nodes"] = 2 * rounds.EXPANSIONS_PER_LEAF * rules["max_leaves"] + 1
         sizes["max_tasks"] = min(rounds.MAX_TASKS, rules["max_leaves"])
         if rules["is_intermediate"]:

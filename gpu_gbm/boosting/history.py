@@ -82,7 +82,8 @@ def _convert(waiting: Sequence[NewTrees], bins: Bins) -> Forest:
 
     def used(name: str, sizes: HostArray) -> HostArray:
         """The first `sizes` entries of each tree's array `name`."""
-        stacked = np.concatenate([getattr(new.trees, name) for new in waiting])
+        parts = [getattr(new.trees, name) for new in waiting]
+        stacked = np.concatenate(parts, dtype=parts[0].dtype)  # or NumPy compares every field
         result: HostArray = stacked[np.arange(stacked.shape[1]) < sizes[:, None]]
         return result
 

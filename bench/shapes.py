@@ -1,0 +1,183 @@
+"""Time whole jobs of many shapes, through each interface, beside the peers.
+
+A job is ingest, training and prediction. "speedup" is its speed over that of the fastest peer that
+can do it, and the bar is 1x. Each library first does the job on a few rows, to warm up.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench import bars, contenders, gpu, tables, variants
+from bench.contenders import CONTENDERS, PEERS, Contender
+from bench.variants import Settings
+from bench.workloads import Draw, Workload
+
+WARM_UP_ROWS, WARM_UP_TREES = 2200, 2
+SMALL_FITS = 200
+
+Job = Callable[[Contender, Workload, int], object]
+
+
+def plain(rows: int, columns: int = 30, leaves: int = 31) -> Workload:
+    draw = Draw(0)
+    x = draw.normal(rows + rows // 10, columns)
+    y = draw.labels(2 * draw.teacher(x, 7, terms=40))
+    return Workload("binary", draw.host(x), y, leaves, min_hessian=1e-3, min_rows=20)
+
+
+def many_classes(rows: int) -> Workload:
+    work, rng = plain(rows), np.random.default_rng(0)
+    y = (work.x[:, :10] @ rng.normal(size=(10, 100))).argmax(axis=1).astype(np.float32)
+    return replace(work, objective="multiclass", y=y, classes=100)
+
+
+def many_levels(rows: int) -> Workload:
+    work, rng = plain(rows, 10), np.random.default_rng(0)
+    work.x[:, 0] = level = rng.integers(0, 10_000, len(work.y))
+    flips = rng.random(len(level)) < rng.random(10_000)[level] / 2
+    return replace(work, y=np.where(flips, 1 - work.y, work.y), categorical=(0,))
+
+
+def converted(convert: Callable[[Any], Any], rows: int) -> Workload:
+    work = plain(rows)
+    return replace(work, x=convert(work.x))
+
+
+def _params(contender: Contender, work: Workload) -> Settings:
+    return contenders.lightgbm_params(work) | contender.settings
+
+
+def train(contender: Contender, work: Workload, trees: int) -> object:
+    steps, rows = contender.steps(work), work.train_rows
+    model = steps.train(steps.ingest(work.x[:rows], work.y[:rows]), trees)
+    return steps.predict(model, work.x[rows:])
+
+
+def validated(contender: Contender, work: Workload, trees: int) -> object:
+    lgb, rows = import_module(contender.package), work.train_rows
+    data = lgb.Dataset(work.x[:rows], work.y[:rows])
+    valid = lgb.Dataset(work.x[rows:], work.y[rows:], reference=data)
+    params = _params(contender, work) | {"metric": "auc", "early_stopping_round": trees}
+    return lgb.train(params, data, trees, valid_sets=[valid])
+
+
+def estimator(contender: Contender, work: Workload, trees: int) -> object:
+    model = import_module(contender.package).LGBMClassifier
+    fitted = model(n_estimators=trees, verbose=-1, **contender.settings).fit(
+        work.x[: work.train_rows], work.y[: work.train_rows]
+    )
+    return fitted.predict_proba(work.x[work.train_rows :])
+
+
+def cross_validate(contender: Contender, work: Workload, trees: int) -> object:
+    lgb = import_module(contender.package)
+    return lgb.cv(_params(contender, work), lgb.Dataset(work.x, work.y), trees)
+
+
+def tune(contender: Contender, work: Workload, trees: int) -> object:
+    """Small fits with drawn parameters, each on a new Dataset."""
+    rng = np.random.default_rng(0)
+    for _ in range(SMALL_FITS if trees > WARM_UP_TREES else 5):
+        drawn = {
+            "num_leaves": int(rng.integers(4, 64)),
+            "learning_rate": rng.uniform(0.02, 0.3),
+            "lambda_l2": rng.uniform(0, 10),
+            "feature_fraction": rng.uniform(0.4, 1),
+        }
+        model = validated(replace(contender, settings=contender.settings | drawn), work, trees // 2)
+    return model
+
+
+@dataclass(frozen=True)
+class Case:
+    make: Callable[[int], Workload]
+    rows: int
+    settings: Settings = field(default_factory=dict)
+    job: Job = train
+
+    def suits(self, peer: Contender) -> bool:
+        """Settings and interfaces are LightGBM's, so other libraries do only the plain jobs."""
+        return peer.adapter is contenders.lightgbm or (self.job is train and not self.settings)
+
+
+CASES = {
+    **{f"rows-{rows}": Case(plain, rows) for rows in (1000, 30_000, 1_000_000)},
+    "rows-100M": Case(partial(plain, columns=10), 100_000_000),
+    "columns-5": Case(partial(plain, columns=5), 1_000_000),
+    "columns-500": Case(partial(plain, columns=500), 100_000),
+    "columns-20000": Case(partial(plain, columns=20_000), 10_000),
+    **{f"leaves-{n}": Case(partial(plain, leaves=n), 1_000_000) for n in (7, 255, 4095)},
+    "classes-100": Case(many_classes, 100_000),
+    "levels-10000": Case(many_levels, 1_000_000),
+    "float64": Case(partial(converted, lambda x: x.astype(np.float64)), 1_000_000),
+    "fortran": Case(partial(converted, np.asfortranarray), 1_000_000),
+    "frame": Case(partial(converted, pd.DataFrame), 1_000_000),
+    "feature-fraction": Case(partial(plain, columns=300), 300_000, {"feature_fraction": 0.1}),
+    "bagging": Case(plain, 1_000_000, {"bagging_fraction": 0.5, "bagging_freq": 1}),
+    "goss": Case(plain, 1_000_000, variants.goss(0.2)),
+    "dart": Case(plain, 300_000, {"boosting": "dart"}),
+    "validation": Case(plain, 1_000_000, job=validated),
+    "estimator": Case(plain, 1_000_000, job=estimator),
+    "cv": Case(plain, 300_000, job=cross_validate),
+    "tuner": Case(plain, 3000, job=tune),
+}
+
+
+def _seconds(name: str, case: Case, work: Workload, trees: int) -> float:
+    contender = CONTENDERS[name]
+    contender = replace(contender, settings=contender.settings | case.settings)
+    few = replace(work, x=work.x[:WARM_UP_ROWS], y=work.y[:WARM_UP_ROWS], test_rows=0)
+    # GOSS and dart reach their own kernels only after some rounds.
+    case.job(contender, few, 12 if case.settings else WARM_UP_TREES)
+    start = perf_counter()
+    case.job(contender, work, trees)
+    gpu.release()
+    return perf_counter() - start
+
+
+def _row(name: str, case: Case, work: Workload, options: Any) -> list[str]:
+    ours = _seconds(f"gpu_gbm-{options.device}", case, work, options.trees)
+    peers = [peer for peer in options.peers if case.suits(PEERS[peer])]
+    theirs, peer = min((_seconds(peer, case, work, options.trees), peer) for peer in peers)
+    speedup = f"{theirs / ours:.2f}x {bars.verdict(theirs / ours >= bars.ANY_SHAPE_SPEEDUP)}"
+    return [name, work.shape, f"{ours:.2f}", f"{theirs:.2f} ({peer})", speedup]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = variants.new_parser("shapes", __doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
+    add("--peers", nargs="+", choices=PEERS, default=["lightgbm-cpu"], help="default: %(default)s")
+    add("--tables", nargs="+", type=Path, default=[], help="Parquet files; see bench/tables.py")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.cases if name not in CASES]:
+        parser.error(f"unknown case {unknown[0]}; choose from {', '.join(CASES)}")
+    if all(PEERS[peer].adapter is not contenders.lightgbm for peer in options.peers):
+        parser.error("one of the peers must have LightGBM's interface")
+
+    print(variants.Runner(options.device, options.trees), end="\n\n")
+    print(
+        variants.markdown(["Job", "Shape", "gpu_gbm, s", "Fastest peer, s", "Speedup"], []), end=""
+    )
+    for name in options.cases or ([] if options.tables else CASES):
+        case = CASES[name]
+        work = case.make(max(min(case.rows, 3000), round(case.rows * options.scale)))
+        print(variants.markdown_row(_row(name, case, work, options)), end="", flush=True)
+    for file in options.tables:
+        work = tables.as_workload(file)
+        work = replace(work, leaves=31, min_hessian=1e-3, min_rows=20)
+        row = _row(file.stem, Case(plain, work.train_rows), work, options)
+        print(variants.markdown_row(row), end="", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
