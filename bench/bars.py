@@ -38,6 +38,10 @@ FRAME_INGEST_SPEEDUP = 1.0
 # A whole job of any shape, over the fastest peer's speed.
 ANY_SHAPE_SPEEDUP = 1.0
 
+# Training from batches on one GPU: the peaks of host memory, and of the card's beside its context.
+STREAMING_HOST_GIGABYTES = 4.0
+STREAMING_BYTES_PER_VALUE = 3.0
+
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005
 

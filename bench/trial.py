@@ -63,10 +63,12 @@ def time_training(
     trained = time.perf_counter()
     predicted = steps.predict(model, test_x)
     done = time.perf_counter()
-    return Result(ingested - start, trained - ingested, done - trained, predicted, _peak_bytes())
+    return Result(
+        ingested - start, trained - ingested, done - trained, predicted, peak_host_bytes()
+    )
 
 
-def _peak_bytes() -> int:
+def peak_host_bytes() -> int:
     """Linux only. `getrusage` would not do: a child starts with its parent's peak."""
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("sklearn")
 
-from bench import objectives, prediction, speed, workloads
+from bench import objectives, prediction, speed, streaming, workloads
 from bench.report import Report
 from bench.trial import NoResult, Result
 from tests.losses import BUILT_IN
@@ -124,6 +124,13 @@ def test_frames_are_timed_in_each_library(capsys):
     status = frames.main(["--rows", "200"])
     verdicts = re.findall(r"\dx +(met|MISSED)", capsys.readouterr().out)
     assert (len(verdicts), status) == (5, "MISSED" in verdicts)
+
+
+def test_streaming_reports_memory_and_judges_each_bar(capsys):
+    assert streaming.main(["--rows", "2000", "--device", "cpu", "--trees", "1"]) == 0
+    assert re.search(r"Peak host memory: \d.*\n.*only on a GPU", capsys.readouterr().out)
+    assert list(streaming.verdicts(3.9e9, 16.9e9).values()) == [True, False]
+    assert list(streaming.verdicts(4.1e9, 16.7e9).values()) == [False, True]
 
 
 def test_quality_compares_a_table_with_strings(tmp_path, capsys):
