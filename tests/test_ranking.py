@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from gpu_gbm import devices
-from gpu_gbm.boosting import draws
+from gpu_gbm import devices, draws
 from tests.losses import Grouped, bound_loss, derivatives, problem_for
 
 SIZES = [1, 1, 2, 29, 30, 31, 33, 127, 128, 129, 256, 257, 700, 10_500, 3]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm import draws
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.boosting import draws
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.params import Params
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gpu_gbm import draws
 from gpu_gbm.backend.binned import UNSTORED, Layout
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.boosting import draws
 from gpu_gbm.params import Params
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpu_gbm import draws
 from gpu_gbm.backend.expression import ROW, Value, to_bits, where
 from gpu_gbm.backend.growth import RowSample
 from gpu_gbm.backend.records import Array
-from gpu_gbm.boosting import draws
 from gpu_gbm.boosting.maths import widened
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.errors import InputError

@@ -5,9 +5,10 @@ from decimal import Decimal
 
 import numpy as np
 
+from gpu_gbm import draws
 from gpu_gbm.backend.growth import FEATURE_RULE, RULES, GrowthSettings
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.boosting import draws, objectives
+from gpu_gbm.boosting import objectives
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.data.table import Table

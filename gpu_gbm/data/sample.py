@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from gpu_gbm import draws
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.shard import Shard
-
-_GOLDEN = 0x9E3779B97F4A7C15  # this and the constants in `_hash` are SplitMix64's
 
 
 def sample_rows(
@@ -30,15 +29,7 @@ def stratified(rows: int, size: int, seed: int) -> HostArray:
     if rows <= size:
         return np.arange(rows, dtype=np.int64)
     starts = np.arange(size + 1, dtype=np.int64) * rows // size
-    draws = (_hash(seed, size) >> 1).view(np.int64)
-    chosen: HostArray = starts[:-1] + draws % np.diff(starts)
+    key = (seed << 32) * draws.STEP % 2**64  # each seed has its own 2**32 draws of one stream
+    bits = (draws.draw(key, np.arange(size, dtype=np.uint64)) >> 1).view(np.int64)
+    chosen: HostArray = starts[:-1] + bits % np.diff(starts)
     return chosen
-
-
-def _hash(seed: int, count: int) -> HostArray:
-    """64 well-mixed bits for each position below `count`."""
-    bits = (np.arange(1, count + 1, dtype=np.uint64) + (seed << 32) % 2**64) * _GOLDEN
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        bits ^= bits >> shift
-        bits *= factor
-    return bits ^ bits >> 31

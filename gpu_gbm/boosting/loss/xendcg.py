@@ -4,9 +4,9 @@ The gradient holds the first three terms of a series for the Newton step, each o
 query's sum of the one before.
 """
 
+from gpu_gbm import draws
 from gpu_gbm.backend.expression import ROW, Value, from_bits, maximum, to_int
 from gpu_gbm.backend.records import Array
-from gpu_gbm.boosting import draws
 from gpu_gbm.boosting.loss.base import Loss
 from gpu_gbm.boosting.maths import exp
 from gpu_gbm.boosting.objectives.base import EPSILON

@@ -11,6 +11,7 @@ from gpu_gbm.backend.records import HostArray
 Bits = TypeVar("Bits", Value, HostArray)  # in a formula, or uint64 on the host
 
 LOW_HALF = 2**32 - 1
+STEP = 0x9E3779B97F4A7C15  # what one draw adds to a stream's state
 
 
 def key(seed: int, purpose: str, *numbers: int) -> int:
@@ -21,7 +22,7 @@ def key(seed: int, purpose: str, *numbers: int) -> int:
 
 def draw(key: Any, number: Bits) -> Bits:
     """The stream's `number`-th 64 bits, by SplitMix64. No two numbers give the same."""
-    bits: Bits = (number + 1) * 0x9E3779B97F4A7C15 + key
+    bits: Bits = (number + 1) * STEP + key
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     mixed: Bits = bits ^ bits >> 31
