@@ -3,42 +3,27 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
-from gpu_gbm import devices, log
-from gpu_gbm.backend import Backend
-from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data import saved
 from gpu_gbm.data.batches import as_batches
-from gpu_gbm.data.bins import Recipe, find_bins, max_bins
-from gpu_gbm.data.bundling import Storage
-from gpu_gbm.data.cache import Cached
-from gpu_gbm.data.columns import categorical_mask, checked_names, column_numbers, default_names
-from gpu_gbm.data.fields import NAMES, Fields, subset_rows
+from gpu_gbm.data.binnable import Binnable, is_auto
+from gpu_gbm.data.bins import max_bins
+from gpu_gbm.data.columns import checked_names, column_numbers, default_names
+from gpu_gbm.data.fields import NAMES, subset_rows
 from gpu_gbm.data.from_file import FromFile, is_path
-from gpu_gbm.data.inputs import Matrix, as_matrix, dense, is_frame, on_host
+from gpu_gbm.data.inputs import as_matrix, dense, is_frame, on_host
 from gpu_gbm.data.joining import joined_names, side_by_side
 from gpu_gbm.data.layout import StorageSummary, bin_counts
-from gpu_gbm.data.matching import training_codings
-from gpu_gbm.data.pooling import Heading
-from gpu_gbm.data.sample import sample_rows
 from gpu_gbm.data.scanning import scan
-from gpu_gbm.data.shard import Shard
-from gpu_gbm.data.sources import Source, coded_source
-from gpu_gbm.data.storing import store, take_codes
-from gpu_gbm.data.stream import Stream, in_memory, rows_of
-from gpu_gbm.data.table import Bins, Table
+from gpu_gbm.data.stream import Stream, in_memory
 from gpu_gbm.errors import InputError
-from gpu_gbm.model.coding import Codings
-from gpu_gbm.model.schema import Schema
-from gpu_gbm.params import Params, canonical
+from gpu_gbm.params import canonical
 
 
-class Dataset(Fields, FromFile):
+class Dataset(Binnable, FromFile):
     """Rows to train or validate on.
 
     `data` is a NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows, a
@@ -49,10 +34,7 @@ class Dataset(Fields, FromFile):
     explicit `free_raw_data=True` lets go of it after the first binning.
     """
 
-    data: Any
-    device_index: int | None  # the GPU that holds the input, if any
-    _matrix: Matrix | None
-    _codings: Codings
+    reference: "Dataset | None"
 
     def __init__(
         self,
@@ -82,41 +64,14 @@ class Dataset(Fields, FromFile):
         self._start(matrix.values.shape, params, free_raw_data)
         self.data, self._matrix, self.device_index = data, matrix, matrix.device_index
         self._codings = matrix.codings or {}
-        self.set_feature_name(matrix.names if _is_auto(feature_name) else feature_name)
+        self.set_feature_name(matrix.names if is_auto(feature_name) else feature_name)
         self.set_categorical_feature(categorical_feature).set_reference(reference)
         for name, values in (found | fields).items():
             self.set_field(name, values)
 
-    def _start(
-        self, shape: tuple[int, int], params: Mapping[str, Any] | None, free_raw_data: bool | None
-    ) -> None:
-        super().__init__(shape[0])
-        self.data = None
-        self.params = dict(params or {})
-        self.free_raw_data = free_raw_data
-        self.device_index = None
-        self.reference: Dataset | None = None
-        self.used_indices: HostArray | None = None  # of a subset: its rows in `reference`
-        self._columns = shape[1]
-        self._matrix = None
-        self._names: tuple[str, ...] | None = None
-        self._codings = {}
-        self._cached: Cached | None = None
-
     def construct(self) -> Self:
         """Bin now, and not when training starts."""
         self._constructed()
-        return self
-
-    def share(self, workers: Workers, row_ranges: HostArray | None) -> Self:
-        """Make this one worker's part of a table. All of `workers` must then use theirs alike.
-
-        `row_ranges` is [part, (first, end)]: where these rows lie in the whole, or None if every
-        worker has them all. A worker without rows of a validation set passes no ranges, and a
-        Dataset of any labelled row with the right columns, which then counts for nothing.
-        """
-        self._shard = Shard.of(workers, row_ranges, self._rows)
-        self._cached = None
         return self
 
     def subset(self, used_indices: Any, params: Mapping[str, Any] | None = None) -> "Dataset":
@@ -204,14 +159,6 @@ class Dataset(Fields, FromFile):
         self.raw_matrix("get_data")
         return self.data
 
-    def raw_matrix(self, purpose: str) -> Matrix:
-        """The values before binning, for `purpose`, which an error names. A subset's are a copy."""
-        if self.reference and self.used_indices is not None:
-            return rows_of(self.reference.raw_matrix(purpose), self.used_indices)
-        if self._matrix is None:
-            raise InputError(f"{purpose} needs the raw data, which free_raw_data=True let go of.")
-        return replace(self._matrix, names=list(self._names) if self._names else None)
-
     def get_params(self) -> dict[str, Any]:
         return dict(self.params)
 
@@ -219,16 +166,8 @@ class Dataset(Fields, FromFile):
         """This Dataset, its reference, that one's reference, and so on."""
         return set(self._lineage()[:ref_limit])
 
-    @property
-    def named(self) -> bool:
-        """Whether the feature names came from the user."""
-        return self._feature_names() is not None
-
-    def get_feature_name(self) -> list[str]:
-        return list(self._feature_names() or default_names(self._columns))
-
     def set_feature_name(self, feature_name: Iterable[str] | str | None) -> Self:
-        if feature_name is not None and not _is_auto(feature_name):
+        if feature_name is not None and not is_auto(feature_name):
             self._names = checked_names(feature_name, self._columns)
         return self
 
@@ -249,22 +188,6 @@ class Dataset(Fields, FromFile):
             self.reference = reference
         return self
 
-    def table(self, backend: Backend, params: Params, earlier: Codings | None = None) -> Table:
-        """What training needs, from the cache where it can be. Call it with `backend` active.
-
-        `earlier` has the codings of a model that the training continues.
-        """
-        self._shard.check_for_training()
-        fields = self._load_fields(backend, params.num_class)
-        binned = self._bin(backend, params, Storage.of(params), earlier)
-        return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
-
-    def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
-        """The same, with the bins and the column order of `reference_table`."""
-        fields, names = self._load_fields(backend, params.num_class), reference_table.names
-        binned = self._bin_like(backend, reference_table.bins, names, None)
-        return Table(binned.data, binned.bins, names=names, **fields)
-
     def __getstate__(self) -> dict[str, Any]:
         """Everything moves to the host, so that a pickle loads without a GPU."""
         self.read_file()
@@ -277,118 +200,3 @@ class Dataset(Fields, FromFile):
         if self._cached:
             state["_cached"] = self._cached.on_host()
         return state
-
-    def _lineage(self) -> list["Dataset"]:
-        return [self, *(self.reference._lineage() if self.reference else [])]
-
-    def _feature_names(self) -> tuple[str, ...] | None:
-        """A reference's names come first, because its columns decide the features' order."""
-        return (self.reference._feature_names() if self.reference else None) or self._names
-
-    def _parameters(self) -> Params:
-        return Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
-
-    def _constructed(self) -> Cached:
-        if self._cached:
-            return self._cached
-        params = self._parameters()
-        backend = devices.select(params, self.device_index).backend
-        with log.verbosity(params.verbosity), backend.active():
-            for vector in filter(None, (self._label, self._weight, self._init_score)):
-                vector.load(backend, self._shard)
-            self._load_weight(backend)
-            return self._bin(backend, params, None)
-
-    def _bin(
-        self,
-        backend: Backend,
-        params: Params,
-        storage: Storage | None,
-        earlier: Codings | None = None,
-    ) -> Cached:
-        """Without `storage`, only a Dataset that has its own bins is stored for training."""
-        if self.reference:
-            is_subset = self.used_indices is not None
-            bins = self.reference._bin(
-                backend, params, storage if is_subset else None, earlier
-            ).bins
-            return self._bin_like(backend, bins, self.reference._feature_names(), storage)
-
-        size, seed = params.bin_construct_sample_cnt, params.data_random_seed
-        shard, (weight, has_zeros) = self._shard, self._load_weight(backend)
-        rows = sample_rows(backend, self._rows, size, seed, weight if has_zeros else None, shard)
-        headings = shard.team.gather(Heading(self._columns, self._names, self._codings))
-        own = reduce(lambda one, other: one.united(other, "workers' rows"), headings).codings
-        codings, categorical = training_codings(
-            own, earlier, self._declared(params), self.get_feature_name()
-        )
-        recipe, storage = Recipe.of(params, rows, categorical, codings), Storage.of(params)
-        sources = np.arange(self._columns)
-        if self._cached and self._cached.recipe and self._cached.recipe.same_as(recipe):
-            return self._codes(backend, self._cached.bins, sources, storage)
-        source = self._source(backend, codings, sources)
-        bins = find_bins(source, shard, recipe, self._names)
-        data = store(source, bins, sources, storage, shard.team)
-        return self._keep(Cached(data, bins, sources, storage, recipe))
-
-    def _bin_like(
-        self, backend: Backend, bins: Bins, names: tuple[str, ...] | None, storage: Storage | None
-    ) -> Cached:
-        schema = Schema(names or ("",) * len(bins.categorical), bool(names), ())
-        return self._codes(backend, bins, schema.locate(self._names, self._columns), storage)
-
-    def _codes(
-        self, backend: Backend, bins: Bins, sources: HostArray, storage: Storage | None
-    ) -> Cached:
-        """From this Dataset's codes if they will do, else from its parent's, else from values."""
-        if storage and not storage.conflict_rate and not self._has_values():
-            storage = None  # any that is lossless gives the same model
-        if self._cached and self._cached.serves(bins, sources, storage):
-            return self._keep(self._cached.moved(backend.to_device))
-        whole = self.reference._cached if self.reference else None
-        if (
-            self.used_indices is not None
-            and self._shard.ranges is None
-            and whole
-            and whole.serves(bins, sources, storage)
-        ):
-            data = take_codes(backend, whole.moved(backend.to_device).data, self.used_indices)
-            return self._keep(Cached(data, bins, sources, whole.storage))
-        recipe = self._cached.recipe if self._cached and self._cached.bins is bins else None
-        source = self._source(backend, bins.codings, sources)
-        data = store(source, bins, sources, storage, self._shard.team)
-        return self._keep(Cached(data, bins, sources, storage, recipe))
-
-    def _has_values(self) -> bool:
-        if self.reference and self.used_indices is not None:
-            return self.reference._has_values()
-        return self._matrix is not None
-
-    def _keep(self, cached: Cached) -> Cached:
-        self._cached = cached
-        if self.free_raw_data:
-            self.data = self._matrix = None
-        return cached
-
-    def _declared(self, params: Params) -> HostArray:
-        """The columns that the user listed as categorical."""
-        columns = self._columns, self._feature_names()
-        by_params = categorical_mask(params.categorical_feature, *columns)
-        if self.categorical_feature is None or _is_auto(self.categorical_feature):
-            return by_params
-        own = categorical_mask(self.categorical_feature, *columns)
-        if by_params.any() and not np.array_equal(own, by_params):
-            raise InputError(
-                "categorical_feature differs between the Dataset and the parameters. Keep one."
-            )
-        return own
-
-    def _source(self, backend: Backend, codings: Codings, sources: HostArray) -> Source:
-        """The raw values. Forgets the codes made from them, so that new ones have the memory."""
-        matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
-        self._cached = None
-        return coded_source(backend, codings, sources, matrix)
-
-
-def _is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
