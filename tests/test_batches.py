@@ -174,6 +174,20 @@ def test_prediction_reads_batches_once(form, output):
     assert np.array_equal(found, expected)
 
 
+def test_an_estimator_predicts_on_batches():
+    model = lgb.LGBMClassifier(n_estimators=2, verbose=-1).fit(X, np.where(Y > 0, "up", "down"))
+    assert np.array_equal(model.predict(lgb.Batches([X[:9], X[9:]])), model.predict(X))
+
+
+@pytest.mark.parametrize(("share", "passes"), [(1, 3), (0.01, 3), (0.2, 4)])
+def test_only_a_trial_of_bundles_adds_a_pass(share, passes):
+    rng, calls = np.random.default_rng(0), []
+    x = rng.normal(size=(9000, 4)) * (rng.random((9000, 4)) < share)
+    data = lgb.Dataset(lgb.Batches(lambda: calls.append(1) or [x[:5000], x[5000:]]), x[:, 0])
+    assert file(data) == file(data) == file(lgb.Dataset(x, x[:, 0]))
+    assert len(calls) == passes
+
+
 def changing(first, later):
     passes = count()
     return lgb.Batches(lambda: later if next(passes) else first)

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.callback import Callback, History, record_evaluation
+from gpu_gbm.data.batches import Batches
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.matching import is_named_row
 from gpu_gbm.engine import train
@@ -117,9 +118,9 @@ class GBMModel(Parameterized):
         **kwargs: Any,
     ) -> Array:
         """As `Booster.predict`: input on a GPU gives a CuPy array there."""
-        booster, one_row = self.booster_, is_named_row(X)
-        X = X if one_row else inputs.features(X)
-        by_name = one_row or (self._named and hasattr(X, "columns"))
+        booster, as_given = self.booster_, is_named_row(X) or isinstance(X, Batches)
+        X = X if as_given else inputs.features(X)
+        by_name = as_given or (self._named and hasattr(X, "columns"))
         if not by_name and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
