@@ -256,7 +256,7 @@ def test_a_row_of_28_columns_takes_under_84_bytes_on_the_device(emulator, monkey
     assert 32 < (peaks[1] - peaks[0]) / 5000 < 84
 
 
-def test_the_host_holds_no_raw_rows_and_a_byte_per_label(emulator):
+def test_the_hosts_peak_does_not_grow_with_the_rows(emulator):
     """The emulator's device memory is the host's too, so its peak is taken off."""
     peaks = []
     for batches in 1, 5, 25:  # the first compiles

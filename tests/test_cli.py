@@ -198,3 +198,9 @@ def test_help_imports_nothing_heavy():
     )
     assert "evaluate" in done.stdout
     assert not re.search(r"\| +(pyarrow|sklearn|numba|scipy)\b", done.stderr)
+
+
+def test_a_saved_dataset_is_sent_to_lightgbms_form(run):
+    lgb.Dataset(SIGNAL[:, None], NOISE).save_binary("data.bin")
+    assert "gpu-gbm data=data.bin" in run("train data.bin", status=1)
+    assert "Wrote" in run("data=data.bin num_trees=1")

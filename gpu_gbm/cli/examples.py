@@ -1,6 +1,8 @@
 """Reads a file whose target may be text into a Dataset, and scores a model on one."""
 
+from collections.abc import Collection
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,13 @@ import pyarrow as pa
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
 from gpu_gbm.cli.target import Classes, encode, plain
+from gpu_gbm.data import saved
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.from_file import data_of
 from gpu_gbm.errors import InputError
 from gpu_gbm.files import contents
 from gpu_gbm.files.features import Features, Settings
-from gpu_gbm.files.formats import LibSvm
+from gpu_gbm.files.formats import LibSvm, open_data
 from gpu_gbm.files.roles import BY_NAME
 from gpu_gbm.files.sheet import Sheet
 from gpu_gbm.params import canonical
@@ -28,6 +31,14 @@ _USUAL_METRICS = {
     **dict.fromkeys(MULTICLASS_OBJECTIVES, ("multi_logloss", "multi_error")),
 }
 _ERROR_RATES = ("binary_error", "multi_error")
+
+
+def open_file(path: Path, header: bool | None, names: Collection[str] | None) -> Sheet | LibSvm:
+    if saved.is_saved(path):
+        raise InputError(
+            f"{path} is a saved Dataset, which only LightGBM's form reads: gpu-gbm data={path} ..."
+        )
+    return open_data([path], header, names)
 
 
 def column_choice(file: Sheet | LibSvm, column: str) -> str:

@@ -16,7 +16,7 @@ from gpu_gbm.data.from_file import expected_like
 from gpu_gbm.errors import InputError
 from gpu_gbm.files import contents
 from gpu_gbm.files.features import Settings
-from gpu_gbm.files.formats import LibSvm, open_data
+from gpu_gbm.files.formats import LibSvm
 from gpu_gbm.files.roles import BY_NAME
 from gpu_gbm.files.sheet import Sheet
 from gpu_gbm.folds import drawn_folds
@@ -44,7 +44,7 @@ def train(
     outputs.check_output(output, [data, valid])
 
     with log.verbosity(settings.get("verbosity", log.INFO)):
-        file = open_data([data], settings.get("header"), [target] if target else None)
+        file = examples.open_file(data, settings.get("header"), [target] if target else None)
         settings = settings | _columns(file, target, weight, group, ignore, categorical)
         if isinstance(file, Sheet) and "label_column" not in settings:
             raise InputError(f"Say which column of {data} to predict, with --target.")
@@ -53,7 +53,7 @@ def train(
             training, validation = _held_out(rows, bool(classes), settings.get("seed", 0))
         else:
             expected = expected_like(rows)
-            file = open_data([valid], settings.get("header"), expected.names)
+            file = examples.open_file(valid, settings.get("header"), expected.names)
             features = contents.matched_features(file, settings, expected)
             training, validation = rows, examples.dataset_of(file, settings, features, classes)
         del file

@@ -19,7 +19,7 @@ from gpu_gbm.data.from_file import data_of, split_settings
 from gpu_gbm.errors import InputError
 from gpu_gbm.files import contents
 from gpu_gbm.files.features import Expected, Settings
-from gpu_gbm.files.formats import LibSvm, open_data
+from gpu_gbm.files.formats import LibSvm
 from gpu_gbm.files.parquet import batches_of
 from gpu_gbm.model import reader
 
@@ -107,7 +107,7 @@ class _Job:
         self.file_settings, self._others = split_settings(loaded, settings)
         expected = Expected.by(loaded)
         with log.verbosity(self.verbosity):
-            self.file = open_data([data], settings.get("header"), expected.names)
+            self.file = examples.open_file(data, settings.get("header"), expected.names)
             if target:
                 self.file_settings["label_column"] = examples.column_choice(self.file, target)
             self.features = contents.matched_features(self.file, self.file_settings, expected)
