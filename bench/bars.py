@@ -1,15 +1,43 @@
 """What gpu_gbm has to reach."""
 
-# GPU training, as a multiple of the fastest peer's speed on the same machine, with the workload
-# at its full size and its own number of leaves.
-TRAINING_SPEEDUP = dict.fromkeys(
-    ["higgs", "epsilon", "msltr", "covtype", "airline", "allstate", "small"], 2.0
-)
-INGEST_SPEEDUP = dict.fromkeys(["covtype", "allstate"], 2.0)  # bundling included
+from collections.abc import Collection
+from typing import NamedTuple
 
-# GPU training as a multiple of the speed of LightGBM on all the host's cores, and its memory.
-HOST_SPEEDUP = {"text": 3.0}
-GPU_GIGABYTES = {"text": 8.0}
+from bench.workloads import HEADLINE
+
+
+class Race(NamedTuple):
+    """The least that our speed at some steps may be, as a multiple of the fastest rival's."""
+
+    steps: tuple[str, ...]
+    least: float
+    rival: str | None = None  # None: every peer, of which one must be on the GPU
+    workloads: Collection[str] = HEADLINE
+    trees: int = 100
+    scale: float = 1.0
+    ours: str = "gpu_gbm-cuda"
+    least_mean: float | None = None  # the geometric mean over the workloads
+
+
+RACES = [
+    Race(("train",), 3, least_mean=4),
+    Race(("train",), 2.5, trees=500),
+    Race(("ingest", "train"), 4),
+    Race(("ingest",), 2, workloads=("covtype", "allstate")),  # bundling included
+    Race(("train",), 15, "lightgbm-cuda"),
+    Race(("train",), 3, "lightgbm-cpu", workloads=("text",)),
+    Race(
+        ("ingest", "train", "predict"),
+        1,
+        "lightgbm-cpu",
+        scale=0.1,
+        ours="gpu_gbm-cpu",
+        least_mean=1.5,
+    ),
+]
+
+# Peak GPU memory: as a multiple of XGBoost's, and in bytes.
+MEMORY_OVER_XGBOOST, GPU_BYTES = 1.5, 8e9
 
 # GPU training as a multiple of its own speed: with one dense column per feature, and on all rows
 # in place of GOSS at top_rate=0.1, other_rate=0.1.
@@ -41,6 +69,9 @@ ANY_SHAPE_SPEEDUP = 1.0
 # Training from batches on one GPU: the peaks of host memory, and of the card's beside its context.
 STREAMING_HOST_GIGABYTES = 4.0
 STREAMING_BYTES_PER_VALUE = 3.0
+
+# A new process on the small workload, from import to prediction, on either device.
+FIRST_RUN_SECONDS, LATER_RUN_SECONDS = 15.0, 2.0
 
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005

@@ -1,7 +1,8 @@
 """One workload's results as a table, and as verdicts on the bars."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 from bench import bars
 from bench.contenders import CONTENDERS, OURS, PEERS
@@ -9,6 +10,7 @@ from bench.scores import metric_for
 from bench.trial import NoResult, Result
 from bench.workloads import Workload
 
+STEPS = "ingest", "train", "predict"
 _ON_GPU = "gpu_gbm-cuda"
 _ROW = "{:<18} {:>9} {:>9} {:>9} {:>9} {:>9} {:>9} {:>9}"
 
@@ -17,12 +19,13 @@ def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f}" if size else "-"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Report:
     name: str
     work: Workload
     outcomes: dict[str, Result | NoResult]
-    standard: bool  # the workload has its own size and leaves, so the bars apply
+    trees: int
+    scale: float | None  # None if the workload's leaves were changed, so that no bar applies
 
     @property
     def results(self) -> dict[str, Result]:
@@ -31,6 +34,21 @@ class Report:
     def score(self, name: str) -> float:
         labels = self.work.y[self.work.train_rows :]
         return metric_for(self.work).score(labels, self.results[name].predicted)
+
+    def seconds(self, name: str, steps: Sequence[str]) -> float:
+        return float(sum(getattr(self.results[name], step) for step in steps))
+
+    def lead_in(self, race: bars.Race) -> float | None:
+        """Our speed over the fastest rival's; None if this run was not that race."""
+        rivals = [name for name in self.results if name in PEERS and race.rival in (None, name)]
+        is_fair = rivals and (race.rival or any(PEERS[name].on_gpu for name in rivals))
+        is_set_up = (self.trees, self.scale) == (race.trees, race.scale)
+        if not (
+            is_fair and is_set_up and self.name in race.workloads and race.ours in self.results
+        ):
+            return None
+        fastest = min(self.seconds(name, race.steps) for name in rivals)
+        return fastest / self.seconds(race.ours, race.steps)
 
     def speedup(self, name: str) -> float | None:
         """Training speed over the fastest peer's. A CPU contender races only CPU peers."""
@@ -59,37 +77,21 @@ class Report:
                 _megabytes(outcome.gpu_bytes),
                 f"{speedup:.2f}x" if speedup else "-",
             )
-        yield from self._gpu_verdicts()
+        for race in bars.RACES:
+            if lead := self.lead_in(race):
+                yield _verdict(race, "bar", race.least, lead)
+        yield from self._memory_verdicts()
         yield from self._quality_verdict()
 
-    def _gpu_verdicts(self) -> Iterator[str]:
-        peers = [name for name in self.results if name in PEERS]
-        fair = peers if any(PEERS[name].on_gpu for name in peers) else []
-        host = [name for name in peers if name == "lightgbm-cpu"]
-        for title, table, step, rivals, rival in [
-            ("Speed", bars.TRAINING_SPEEDUP, "train", fair, "the fastest peer"),
-            ("Ingest", bars.INGEST_SPEEDUP, "ingest", fair, "the fastest peer"),
-            ("Speed", bars.HOST_SPEEDUP, "train", host, "lightgbm-cpu"),
-        ]:
-            if bar := table.get(self.name):
-                verdict = self._not_judged() or self._race(step, rivals, bar)
-                yield f"{title} bar, {bar:g}x {rival}: {verdict}"
-        if limit := bars.GPU_GIGABYTES.get(self.name):
-            verdict = self._not_judged() or bars.verdict(
-                self.results[_ON_GPU].gpu_bytes <= limit * 1e9
-            )
-            yield f"Memory bar, {limit:g} GB on the GPU: {verdict}"
-
-    def _not_judged(self) -> str | None:
-        if not self.standard:
-            return "not judged, because the workload was resized"
-        return None if _ON_GPU in self.results else "not judged, because gpu_gbm has no GPU result"
-
-    def _race(self, step: str, rivals: list[str], bar: float) -> str:
-        if not rivals:
-            return "not judged, because no fitting peer has a result"
-        ours, *theirs = (getattr(self.results[name], step) for name in [_ON_GPU, *rivals])
-        return f"{bars.verdict(min(theirs) / ours >= bar)} ({min(theirs) / ours:.2f}x)"
+    def _memory_verdicts(self) -> Iterator[str]:
+        if self.scale != 1 or _ON_GPU not in self.results:
+            return
+        own = self.results[_ON_GPU].gpu_bytes
+        yield f"Memory bar, {bars.GPU_BYTES / 1e9:g} GB: {bars.verdict(own <= bars.GPU_BYTES)}"
+        xgboost = [r.gpu_bytes for n, r in self.results.items() if "xgboost" in n and r.gpu_bytes]
+        if xgboost:
+            share, most = own / min(xgboost), bars.MEMORY_OVER_XGBOOST
+            yield f"Memory bar, {most:g}x XGBoost's: {bars.verdict(share <= most)} ({share:.2f}x)"
 
     def _quality_verdict(self) -> Iterator[str]:
         ours = next((name for name in self.results if name in OURS), None)
@@ -98,3 +100,18 @@ class Report:
             higher_is_better = metric_for(self.work).higher_is_better
             lead = bars.lead(self.score(ours), self.score(theirs), higher_is_better)
             yield bars.quality_line(lead, theirs)
+
+
+def mean_verdicts(reports: Sequence[Report]) -> Iterator[str]:
+    """On the races that were run on all their workloads."""
+    for race in bars.RACES:
+        leads = [lead for report in reports if (lead := report.lead_in(race))]
+        if race.least_mean and len(leads) == len(race.workloads):
+            yield _verdict(
+                race, "bar on the geometric mean", race.least_mean, geometric_mean(leads)
+            )
+
+
+def _verdict(race: bars.Race, title: str, least: float, lead: float) -> str:
+    steps, rival = " + ".join(race.steps).capitalize(), race.rival or "the fastest peer"
+    return f"{steps} {title}, {least:g}x {rival}: {bars.verdict(lead >= least)} ({lead:.2f}x)"

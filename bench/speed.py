@@ -3,16 +3,20 @@
 Input is float32 in host memory. "speedup" is training speed over that of the fastest peer; a CPU
 contender is compared only with CPU peers. The exit status is 1 if gpu_gbm fails to finish a
 workload that it does not refuse.
+
+A bar in bench/bars.py is judged when the run has its rounds, scale and rivals. To cap the GPU
+memory that gpu_gbm may use, set CuPy's CUPY_GPU_MEMORY_LIMIT.
 """
 
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from bench import gpu, trial, workloads
 from bench.contenders import CONTENDERS, OURS, PEERS
-from bench.report import Report
+from bench.report import Report, mean_verdicts
 from gpu_gbm.devices import usable_cores
 
 
@@ -26,6 +30,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--scale", type=float, default=1.0, help="share of each workload's rows (default: 1)")
     add("--leaves", type=int, help="replaces each workload's own number")
     add("--timeout", type=float, default=600, help="seconds for each process (default: 600)")
+    add("--chart", type=Path, help="an image file to draw the times in")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.workloads if name not in workloads.WORKLOADS]:
         parser.error(f"unknown workload {unknown[0]}; choose from {', '.join(workloads.WORKLOADS)}")
@@ -41,20 +46,24 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def _compare(name: str, options: argparse.Namespace) -> Report:
     work = workloads.make(name, options.scale)
-    standard = options.scale == 1 and options.leaves in (None, work.leaves)
+    scale = options.scale if options.leaves in (None, work.leaves) else None
     work = replace(work, leaves=options.leaves or work.leaves)
     measure = partial(trial.time_training, trees=options.trees)
     outcomes = trial.run_all(options.contenders, work, measure, options.timeout)
-    return Report(name, work, outcomes, standard)
+    return Report(name, work, outcomes, options.trees, scale)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
-    print(f"{gpu.name() or 'No GPU'}, {usable_cores()} cores, {options.trees} rounds")
-    failed = False
+    print(title := f"{gpu.name() or 'No GPU'}, {usable_cores()} cores, {options.trees} rounds")
+    reports = []
     for name in options.workloads or workloads.WORKLOADS:
-        report = _compare(name, options)
-        print("", *report.lines(), sep="\n", flush=True)
-        ours = [outcome for contender, outcome in report.outcomes.items() if contender in OURS]
-        failed |= any(isinstance(one, trial.NoResult) and not one.refused for one in ours)
-    return int(failed)
+        reports.append(_compare(name, options))
+        print("", *reports[-1].lines(), sep="\n", flush=True)
+    print("", *mean_verdicts(reports), sep="\n")
+    if options.chart:
+        from bench.chart import chart
+
+        chart(reports, title).savefig(options.chart, dpi=100)
+    ours = [one for report in reports for name, one in report.outcomes.items() if name in OURS]
+    return int(any(isinstance(one, trial.NoResult) and not one.refused for one in ours))

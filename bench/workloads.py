@@ -187,6 +187,7 @@ WORKLOADS: dict[str, tuple[Callable[[Draw, int], Workload], int]] = {
     "text": (text, 1_000_000),
     "small": (small, 50_000),
 }
+HEADLINE = "higgs", "epsilon", "msltr", "covtype", "airline", "allstate", "small"
 
 
 def make(name: str, scale: float = 1.0, seed: int = 0) -> Workload:

@@ -1,11 +1,40 @@
 """How the CPU kernels are compiled."""
 
+import hashlib
+import sys
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from gpu_gbm import backend, log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FOLDERS = Path(__file__).parent, Path(backend.__file__).parent
+_SOURCES = sorted(file for folder in _FOLDERS for file in folder.rglob("*.py"))
+_EDITION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()[:8]
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the long silence of a first run, to someone who waits at a terminal."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = started.data["dispatcher"].__qualname__.endswith(_EDITION)
+        if is_ours and not self.has_spoken and sys.stdout and sys.stdout.isatty():
+            self.has_spoken = True
+            log.info("Compiling kernels for the CPU. Later runs load them from a cache.")
+
+    def on_end(self, ended: Any) -> None:
+        """There is nothing to add."""
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:
@@ -14,8 +43,13 @@ def kernel(function: Function) -> Function:
     Kernels work in arrays that their callers own and cannot allocate. That spares every slice and
     call the reference counting, and shortens compilation.
     """
-    compiled = numba.njit(function, nogil=True, cache=True, error_model="numpy", _nrt=False)
-    return cast(Function, compiled)
+    # The cache goes by name and by the function's own file, and would miss a change to a helper.
+    function.__qualname__ += f"_{_EDITION}"
+    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    try:
+        return cast(Function, compiled(cache=True))
+    except RuntimeError:  # no folder can be written to, as in some containers
+        return cast(Function, compiled())
 
 
 def helper(function: Function) -> Function:

@@ -3,17 +3,13 @@
 A test sees a GPU only if it asks for one through a fixture, so `device="auto"` stays fast.
 """
 
-import hashlib
 import importlib
-import os
 import zlib
-from pathlib import Path
 
 import pytest
 
 from tests.emulator import has_gpu, install, machine
 
-ROOT = Path(__file__).parents[1]
 EMULATED = not has_gpu()
 CPU_THREADS = 2
 INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
@@ -21,13 +17,10 @@ INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
 
 def pytest_addoption(parser):
     parser.addoption("--thread-order", type=int, default=0, help="seed of the emulator's shuffle")
+    parser.addoption("--fuzz", default="0:24", help="the seeds of test_differential.py")
 
 
 def pytest_configure():
-    # numba's cache does not notice a change in a callee's file, so any change gets a new folder.
-    sources = sorted([*ROOT.glob("cpu_fallback/**/*.py"), *ROOT.glob("gpu_gbm/backend/**/*.py")])
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]
-    os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".test_cache" / "numba" / digest)
     if EMULATED:
         install()
 

@@ -10,8 +10,12 @@ pytest.importorskip("sklearn")
 
 from bench import objectives, prediction, speed, streaming, workloads
 from bench.report import Report
+
+from bench import objectives, prediction, speed, workloads
+from bench.report import Report, mean_verdicts
 from bench.trial import NoResult, Result
 from tests.losses import BUILT_IN
+from tests.tables import Problem
 
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
@@ -21,10 +25,12 @@ def test_workload_has_its_rows_and_a_label_that_varies(name):
     assert np.ptp(work.y) > 0
 
 
-def test_one_command_times_us_and_a_peer_and_shows_a_refusal(capsys):
+def test_one_command_times_us_and_a_peer_and_shows_a_refusal(capsys, tmp_path):
     pytest.importorskip("lightgbm")
     tiny = ["--devices", "cpu", "--trees", "3"]
-    assert speed.main(["small", "--scale", "0.02", "--peers", "lightgbm-cpu", *tiny]) == 0
+    peer = ["--peers", "lightgbm-cpu", "--chart", str(tmp_path / "chart.png")]
+    assert speed.main(["small", "--scale", "0.02", *peer, *tiny]) == 0
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
     assert speed.main(["small", "--scale", "0.02", "--leaves", "1", "--peers", *tiny]) == 0
     printed = capsys.readouterr().out
     assert re.search(r"gpu_gbm-cpu( +\d+\.\d+){4} +[\d,]+ +- +\d+\.\d\dx", printed)
@@ -32,22 +38,38 @@ def test_one_command_times_us_and_a_peer_and_shows_a_refusal(capsys):
     assert re.search(r"gpu_gbm-cpu +refused: .*num_leaves", printed)
 
 
-@pytest.mark.parametrize(
-    ("seconds", "standard", "verdict"),
-    [
-        ({"gpu_gbm-cuda": 1, "catboost": 2.1, "lightgbm-cpu": 9}, True, "met"),
-        ({"gpu_gbm-cuda": 1, "catboost": 2.1, "lightgbm-cpu": 1.9}, True, "MISSED"),
-        ({"gpu_gbm-cuda": 1, "catboost": 2.1}, False, "not judged"),
-        ({"gpu_gbm-cuda": 1, "lightgbm-cpu": 9}, True, "not judged"),
-        ({"gpu_gbm-cpu": 1, "catboost": 9}, True, "not judged"),
-    ],
-)
-def test_speed_bar_needs_a_fair_race(seconds, standard, verdict):
+def report_of(name, results, trees=100, scale=1):
+    """`results` has each contender's ingest and training seconds, and its GPU bytes."""
     work = workloads.make("small", scale=0.002)
     predicted = np.zeros(len(work.y) - work.train_rows)
-    outcomes = {name: Result(1, train, 1, predicted) for name, train in seconds.items()}
-    text = "\n".join(Report("small", work, outcomes, standard).lines())
-    assert f"2x the fastest peer: {verdict}" in text
+    outcomes = {
+        contender: Result(ingest, train, 1, predicted, gpu_bytes=gpu_bytes)
+        for contender, (ingest, train, gpu_bytes) in results.items()
+    }
+    return Report(name, work, outcomes, trees, scale)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "trees", "scale", "verdicts"),
+    [
+        ({"gpu_gbm-cuda": 1, "catboost": 3.1, "lightgbm-cpu": 9}, 100, 1, ["met"]),
+        ({"gpu_gbm-cuda": 1, "catboost": 3.1, "lightgbm-cpu": 2.9}, 100, 1, ["MISSED"]),
+        ({"gpu_gbm-cuda": 1, "catboost": 2.9}, 500, 1, ["met"]),
+        ({"gpu_gbm-cuda": 1, "catboost": 3.1}, 100, 0.5, []),
+        ({"gpu_gbm-cuda": 1, "lightgbm-cpu": 9}, 100, 1, []),
+        ({"gpu_gbm-cpu": 1, "catboost": 9}, 100, 1, []),
+    ],
+)
+def test_speed_bar_needs_a_fair_race(seconds, trees, scale, verdicts):
+    report = report_of("small", {name: (1, own, 0) for name, own in seconds.items()}, trees, scale)
+    assert re.findall(r"Train bar.*fastest peer: (\w+)", "\n".join(report.lines())) == verdicts
+
+
+def test_the_mean_is_judged_on_all_workloads():
+    results = {"gpu_gbm-cuda": (1, 1, 0), "catboost": (1, 3.5, 0)}
+    reports = [report_of(name, results) for name in workloads.HEADLINE]
+    assert [line[-14:] for line in mean_verdicts(reports)] == ["MISSED (3.50x)"]
+    assert not list(mean_verdicts(reports[1:]))
 
 
 def test_one_command_times_every_objective_and_a_validation_set(capsys):
@@ -60,21 +82,15 @@ def test_one_command_times_every_objective_and_a_validation_set(capsys):
 @pytest.mark.parametrize(
     ("name", "ours", "lines"),
     [
-        ("covtype", (1, 4, 0), ["Speed.*: MISSED", r"Ingest.*: met \(6.00x"]),
-        ("covtype", (4, 1, 0), ["Speed.*: met", "Ingest.*: MISSED"]),
-        ("text", (1, 2, 9e9), ["3x lightgbm-cpu: met", "Memory.*: MISSED"]),
-        ("text", (1, 4, 7e9), ["3x lightgbm-cpu: MISSED", "Memory.*: met"]),
+        ("covtype", (1, 4, 4e9), ["Train bar.*: MISSED", r"Ingest bar.*: met \(6.00x", "'s: met"]),
+        ("covtype", (4, 1, 5e9), ["Train bar.*: met", "Ingest bar.*: MISSED", "'s: MISSED"]),
+        ("text", (1, 2, 9e9), ["3x lightgbm-cpu: met", "8 GB: MISSED"]),
+        ("text", (1, 4, 7e9), ["3x lightgbm-cpu: MISSED", "8 GB: met"]),
     ],
 )
 def test_each_bar_judges_its_own_figure(name, ours, lines):
-    work = workloads.make("small", scale=0.002)
-    predicted, (ingest, train, gpu_bytes) = np.zeros(len(work.y) - work.train_rows), ours
-    outcomes = {
-        "gpu_gbm-cuda": Result(ingest, train, 1, predicted, gpu_bytes=gpu_bytes),
-        "catboost": Result(6, 5, 1, predicted),
-        "lightgbm-cpu": Result(7, 9, 1, predicted),
-    }
-    text = "\n".join(Report(name, work, outcomes, standard=True).lines())
+    results = {"gpu_gbm-cuda": ours, "xgboost-leafwise": (6, 5, 3e9), "lightgbm-cpu": (7, 9, 0)}
+    text = "\n".join(report_of(name, results).lines())
     assert all(re.search(line, text) for line in lines)
 
 
@@ -176,3 +192,25 @@ def test_prediction_bars_need_both_results():
     assert "at 3x xgboost-leafwise: not judged, because xgboost-leafwise has no result" in text
     assert "gpu_gbm-cuda, device batch: failed: why" in text
     assert "xgboost-cpu, every task: no result in 5 s" in text
+
+
+def test_every_kind_of_job_is_timed(capsys, monkeypatch):
+    pytest.importorskip("lightgbm")
+    from bench import shapes
+
+    monkeypatch.setattr(shapes, "SMALL_FITS", 1)
+    cases = ["rows-1000", "levels-10000", "frame", "validation", "estimator", "cv", "tuner"]
+    assert shapes.main([*cases, "--device", "cpu", "--scale", "0.001", "--trees", "3"]) == 0
+    timed = re.findall(r"^\| (\S+) .*x (?:met|MISSED)", capsys.readouterr().out, re.MULTILINE)
+    assert timed == cases
+
+
+def test_the_floor_counts_the_rows_that_trees_visit(capsys):
+    from bench import floor
+
+    x = np.repeat([0.0, 1, 2], [100, 30, 50])[:, None]
+    model = Problem(x, x[:, 0] ** 0.1).train(rounds=2)
+    assert floor.visits(model) == (2 * (180 + 80 + 30), 2 * (180 + 80))
+    tiny = ["--device", "cpu", "--scale", "0.01", "--trees", "1"]
+    assert floor.main(["--workloads", "small", *tiny]) == 0
+    assert re.search(r"small( \| [\d.e-]+){4} \| not measured", capsys.readouterr().out)

@@ -61,5 +61,6 @@ def score_cuts(judge: Judge, planes: HostArray, first: int, end: int) -> float:
         left_h, right_h = left_h + l2, right_h + l2
         score = (a * a * right_h + b * b * left_h) / (left_h * right_h) if is_heavy else 0.0
         scores[cut] = score = score if is_exact else math.inf
-        top = max(top, np.float64(score).view(np.int64))  # a maximum of floats would not vectorise
+        bits = int(np.float64(score).view(np.int64))  # a maximum of floats would not vectorise
+        top = max(top, bits)
     return _as_float(top)
