@@ -9,9 +9,6 @@ import pytest
 pytest.importorskip("sklearn")
 
 from bench import objectives, prediction, speed, streaming, workloads
-from bench.report import Report
-
-from bench import objectives, prediction, speed, workloads
 from bench.report import Report, mean_verdicts
 from bench.trial import NoResult, Result
 from tests.losses import BUILT_IN
