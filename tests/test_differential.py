@@ -6,7 +6,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pytest
 from scipy import sparse
 
 import gpu_gbm as lgb
