@@ -68,3 +68,20 @@ def test_devices_agree_on_thousands_of_leaves(cuda):
     on_cpu = problem.file("cpu", rounds=1)
     assert "num_leaves=4500" in on_cpu
     assert problem.file("cuda", rounds=1) == on_cpu
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"boost_from_average": False},
+        {"lambda_l1": 3, "lambda_l2": 1e-30, "min_sum_hessian_in_leaf": 40},
+        {"lambda_l2": 1e40},
+    ],
+)
+def test_the_devices_screen_cuts_differently_and_pick_the_same(cuda, params):
+    """Columns have near twins, whose gains a careless rounding would swap."""
+    problem = smooth(rows=500, columns=2, num_leaves=8, **params)
+    problem.x = np.hstack([problem.x, -problem.x, np.round(problem.x, 2)])
+    problem.y += 300
+    assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)

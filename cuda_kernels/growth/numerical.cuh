@@ -1,7 +1,7 @@
 // The best threshold of a numerical feature.
 
 #include "growth/bins.cuh"
-#include "growth/gain.cuh"
+#include "growth/screen.cuh"
 
 template <class Cells>
 __device__ inline Sums missing_of(const Feature& feature, const Bins<Cells>& bins) {
@@ -16,7 +16,9 @@ __device__ inline Sums missing_of(const Feature& feature, const Bins<Cells>& bin
 // just above one, so only they are tried; `order` ranks them as LightGBM would meet them.
 template <int TEAM, class Cells>
 __device__ inline void search_numerical(const Judge& judge, const Feature& feature,
-                                        const Bins<Cells>& bins, Candidate& best) {
+                                        const Bins<Cells>& bins, Screen& screen, Candidate& best) {
+  // Other rules weigh gains, and a poll wants each feature's own best.
+  const bool is_screened = TEAM == WARP && !IS_SHAPED && !judge.rules.is_polling;
   const auto present = [&](int bin) {
     return bin < feature.bins && bin != feature.missing_bin ? bins[bin] : Sums{};
   };
@@ -32,6 +34,7 @@ __device__ inline void search_numerical(const Judge& judge, const Feature& featu
     const int bin = window + team_member<TEAM>();
     const Sums cell = next;
     next = present(bin + TEAM);  // arrives while this window's gains are computed
+    const float bar = is_screened ? screen.current_bar() : 0;
     const Sums through = carried + (TEAM == 1 ? cell : warp_prefix(cell));
     carried = TEAM == 1 ? through : last_lane(through);
 #pragma unroll 1
@@ -40,8 +43,10 @@ __device__ inline void search_numerical(const Judge& judge, const Feature& featu
       if (threshold < 0 || threshold >= feature.bins - 1) continue;
       if (judge.tries_one() ? threshold != drawn : !cell.n) continue;
       const Sums left = through - (missing_right ? bins[feature.missing_bin] : cell);
-      offer(best, {judge.gain(left, judge.rules.l2, false), judge.feature,
-                   missing_right ? bin : -bin, threshold});
+      if (is_screened && !screen.may_reach(left, judge.search.total - left, bar)) continue;
+      const double gain = judge.gain(left, judge.rules.l2, false);
+      if (is_screened && gain > best.gain) screen.raise_bar(gain + judge.search.bases[0]);
+      offer(best, {gain, judge.feature, missing_right ? bin : -bin, threshold});
     }
   }
 }

@@ -24,10 +24,17 @@ struct PoolCells {
   }
 };
 
+struct ScanScratch {
+  Search search;
+  Screen screen;
+  Candidate warp_bests[SCAN_THREADS / WARP];
+};
+
 template <int TEAM, class Cells>
-__device__ inline void search_feature(Tree tree, int job, const Search& search, Cells cells,
+__device__ inline void search_feature(Tree tree, int job, ScanScratch& scratch, Cells cells,
                                       TileFeature listed, Candidate& best) {
   const Growth& growth = tree.growth;
+  const Search& search = scratch.search;
   const int id = tree.jobs()[job].node;
   const Node& node = tree.nodes()[id];
   const Feature& feature = growth.data.features[listed.feature];
@@ -45,7 +52,7 @@ __device__ inline void search_feature(Tree tree, int job, const Search& search, 
   if (judge.tries_one()) judge.lot = draw(node.key ^ growth.rules.extra_key, listed.feature) >> 32;
   if (HAS_CATEGORICAL && TEAM == WARP && feature.categorical)
     search_categorical(judge, feature, bins, best);
-  else search_numerical<TEAM>(judge, feature, bins, best);
+  else search_numerical<TEAM>(judge, feature, bins, scratch.screen, best);
   if (!growth.rules.is_polling) return;
   // Positive floats are ordered as their bits are.
   atomicMax((i64*)tree.feature_gain(job, listed.feature), __double_as_longlong(best.gain));
@@ -68,29 +75,27 @@ __device__ inline Split complete(Tree tree, const Search& search, Cells cells, c
   return numerical_split(search, feature, bins, winner);
 }
 
-struct ScanScratch {
-  Search search;
-  Candidate warp_bests[SCAN_THREADS / WARP];
-};
-
 // The whole block calls it, with `cells` complete, and passes a barrier before it calls again.
 template <class Cells>
 __device__ inline void scan_tile(Tree tree, int job, int tile_index, Cells cells,
                                  ScanScratch& scratch) {
   const Growth& growth = tree.growth;
   const int id = tree.jobs()[job].node;
-  if (threadIdx.x == 0) scratch.search = Search::of(growth.rules, tree.state(), tree.nodes()[id]);
+  if (threadIdx.x == 0) {
+    scratch.search = Search::of(growth.rules, tree.state(), tree.nodes()[id]);
+    scratch.screen = Screen::of(growth.rules, scratch.search);
+  }
   __syncthreads();
 
   const Tile& tile = tree.tile(tile_index);
   const TileFeature* listed = tree.features_of(tile);
   Candidate best = {};
   for (int i = threadIdx.x; i < tile.small_features; i += blockDim.x)
-    search_feature<1>(tree, job, scratch.search, cells, listed[i], best);
+    search_feature<1>(tree, job, scratch, cells, listed[i], best);
   // Counting down gives the large features to the warps that had no small ones.
   for (int i = tile.small_features + warps_in_block() - 1 - warp_id(); i < tile.features;
        i += warps_in_block())
-    search_feature<WARP>(tree, job, scratch.search, cells, listed[i], best);
+    search_feature<WARP>(tree, job, scratch, cells, listed[i], best);
   if (__any_sync(ALL_LANES, best.gain > 0)) best = warp_best(best);
   if (lane_id() == 0) scratch.warp_bests[warp_id()] = best;
   __syncthreads();
