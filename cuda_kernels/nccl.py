@@ -117,8 +117,8 @@ class ThroughNccl:
 
         def run() -> None:
             try:
-                with self._gpu.active():
-                    outcome.set_result(call())
+                self._gpu.claim_thread()
+                outcome.set_result(call())
             except Exception as error:  # noqa: BLE001
                 outcome.set_exception(error)
 

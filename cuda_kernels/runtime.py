@@ -7,7 +7,7 @@ and output need no synchronisation.
 import platform
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -78,6 +78,10 @@ class Gpu:
                 traceback.clear_frames(error.__traceback__)  # or the error would hold the memory
                 raise OutOfMemoryError(f"The {self.name} is full. {error}") from error
 
+    def claim_thread(self) -> None:
+        """For a thread of our own. `active` would return it to GPU 0, and take memory there."""
+        cupy.cuda.Device(self.index).use()
+
     def free_bytes(self) -> int:
         """What can still be allocated, counting the blocks that CuPy's pool holds idle."""
         pool = cupy.get_default_memory_pool()
@@ -101,7 +105,9 @@ class Gpu:
 
     def capture(self, launches: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Record `launches`, which must not allocate or copy, as a graph; return its replay."""
-        with cupy.cuda.Stream(non_blocking=True) as stream:  # the default stream cannot capture
+        with ExitStack() as stack:
+            stack.callback(self.stream().use)  # CuPy's `with` forgets a stream chosen by `use`
+            stream = cupy.cuda.Stream(non_blocking=True).use()  # the default one cannot capture
             stream.begin_capture()
             try:
                 for launch in launches:

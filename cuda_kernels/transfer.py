@@ -24,7 +24,8 @@ def upload(gpu: Gpu, array: HostArray, rows: HostArray | None = None) -> Array:
     dtype = readable_type(array.dtype)
     shape = array.shape if rows is None else (len(rows), *array.shape[1:])
     if math.prod(shape) * dtype.itemsize <= PIECE_BYTES:
-        return gpu.upload((array if rows is None else array[rows]).astype(dtype, copy=False))
+        # CuPy reads pinned memory only when the stream gets there; a loader may have refilled it.
+        return gpu.upload((array if rows is None else array[rows]).astype(dtype, copy=True))
 
     by_column = array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1])
     result = gpu.xp.empty(shape, dtype, order="F" if by_column else "C")
@@ -32,17 +33,16 @@ def upload(gpu: Gpu, array: HostArray, rows: HostArray | None = None) -> Array:
     ready = gpu.mark()  # queued work may still be using the memory that `result` was given
 
     def send(thread: int) -> None:
-        with gpu.active():
-            stream = gpu.side_stream(after=ready)
-            buffer = gpu.pinned(max(PIECE_BYTES, result[pieces[0]].nbytes))
-            for piece in pieces[thread::THREADS]:
-                target = result[piece].T if by_column else result[piece]
-                staged = buffer[: target.nbytes].view(dtype).reshape(target.shape)
-                values = array[piece] if rows is None else array[:, *piece[1:]][rows[piece[0]]]
-                staged[...] = values.T if by_column else values
-                gpu.send(staged, target, stream)
+        stream = gpu.side_stream(after=ready)
+        buffer = gpu.pinned(max(PIECE_BYTES, result[pieces[0]].nbytes))
+        for piece in pieces[thread::THREADS]:
+            target = result[piece].T if by_column else result[piece]
+            staged = buffer[: target.nbytes].view(dtype).reshape(target.shape)
+            values = array[piece] if rows is None else array[:, *piece[1:]][rows[piece[0]]]
+            staged[...] = values.T if by_column else values
+            gpu.send(staged, target, stream)
 
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(THREADS, initializer=gpu.claim_thread) as pool:
         list(pool.map(send, range(min(THREADS, len(pieces)))))
     return result
 

@@ -67,6 +67,13 @@ def test_the_callers_stream_and_device_stay_as_they_were(emulator, cupy):
     assert np.array_equal(predictions.get(), booster.predict(problem.x[::2], device="cpu"))
 
 
+def test_a_stream_that_was_chosen_with_use_stays_too(cupy):
+    with cupy.cuda.Stream.null:  # which puts things back for the next test
+        chosen = cupy.cuda.Stream(non_blocking=True).use()
+        smooth(num_leaves=3).train("cuda:0", rounds=1)
+        assert cupy.cuda.get_current_stream() == chosen
+
+
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "gpu_gbm.cuda_kernels", None)
     assert select().backend.name == "cpu"

@@ -56,6 +56,7 @@ class Counters:
 class Current(threading.local):
     device = 0
     stream = None
+    stream_blocks = (None,)  # as in CuPy, a `with` ends in the outer one's stream, despite `use`
     capture = None  # the list of recorded launches, while a graph is being captured
 
 

@@ -98,15 +98,18 @@ class Stream:
 
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else id(self)
-        self._outer = []
 
     def __enter__(self):
-        self._outer.append(machine.current.stream)
-        machine.current.stream = self
-        return self
+        machine.current.stream_blocks += (self,)
+        return self.use()
 
     def __exit__(self, *_):
-        machine.current.stream = self._outer.pop()
+        machine.current.stream_blocks = machine.current.stream_blocks[:-1]
+        machine.current.stream = machine.current.stream_blocks[-1]
+
+    def use(self):
+        machine.current.stream = self
+        return self
 
     def synchronize(self):
         machine.wait()
