@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -80,7 +81,7 @@ class Booster(Inspection):
         self._objective: Function | None = None
         self._training: Training | None = None
         self._scorer: Scorer | None = None  # None while the fit is ahead of it
-        self._edited = False  # whether it is ahead of the fit
+        self._stale = False  # whether the fit's scores may not be the model's
 
     # Training
 
@@ -114,14 +115,14 @@ class Booster(Inspection):
         turns_custom = fobj is not None and fit.params.objective != "custom"
         if turns_custom or not fit.trains_on(train_set):
             self._training = fit = fit.restarted(self._model, train_set, turns_custom)
-        self._scorer = None
-        return not fit.step(fobj or self._objective)
+        with self._changing_fit():
+            return not fit.step(fobj or self._objective)
 
     def rollback_one_iter(self) -> Self:
         """Take back the last iteration, if there is one."""
-        if self._training and not self._edited and self._training.own_iterations:
-            self._training.rollback()
-            self._scorer = None
+        if self._training and not self._stale and self._training.own_iterations:
+            with self._changing_fit():
+                self._training.rollback()
         elif (model := self._model).iterations:
             self._edit(model.between(0, len(model.forest) - model.classes))
         return self
@@ -129,12 +130,13 @@ class Booster(Inspection):
     def reset_parameter(self, params: Mapping[str, Any]) -> Self:
         """Change parameters for the iterations and predictions to come."""
         if self._training:
-            self._fit.reset(params)
-            self._params = self._fit.params
+            fit = self._fit
+            with self._changing_fit(harmless=InputError):
+                fit.reset(params)
+            self._params = fit.params
         else:
             self._params = replace(self._params, **canonical(params))
-        if self._scorer:  # it remembers the device, and in a fit the file's parameters
-            self._scorer = None if self._training else Scorer(self._model)
+            self._scorer = Scorer(self._model)  # the old one remembers the device
         self._note(params)
         return self
 
@@ -297,7 +299,7 @@ class Booster(Inspection):
     # Facts about the model
 
     def current_iteration(self) -> int:
-        return (self._model if self._scorer else self._fit).iterations
+        return (self._model if self._scorer or not self._training else self._training).iterations
 
     def num_model_per_iteration(self) -> int:
         return self._params.num_class if self._training else self._model.classes
@@ -334,8 +336,20 @@ class Booster(Inspection):
                 self._objective, self.params[name] = value, "none"
 
     def _edit(self, model: Model) -> Self:
-        self._scorer, self._edited = Scorer(model), True
+        self._scorer, self._stale = Scorer(model), True
         return self
+
+    @contextmanager
+    def _changing_fit(self, harmless: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        """If Ctrl-C or an error cuts the work short, the fit restarts from its finished trees."""
+        self._scorer = None
+        try:
+            yield
+        except harmless:
+            raise
+        except BaseException:
+            self._stale = True
+            raise
 
     @property
     def _fit(self) -> Training:
@@ -343,16 +357,17 @@ class Booster(Inspection):
             raise InputError(
                 "This Booster has no training data. Pass keep_training_booster=True to train."
             )
-        if self._edited:
+        if self._stale:
             self._training = self._training.restarted(self._model, self._training.datasets[0])
-            self._edited = False
+            self._stale = False
         return self._training
 
     @property
     def _current(self) -> Scorer:
         """The model so far. Trees leave the device only when something needs them."""
         if self._scorer is None:
-            self._scorer = Scorer(self._fit.model())
+            assert self._training
+            self._scorer = Scorer(self._training.model())
         return self._scorer
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from gpu_gbm.backend.growth import GrownTrees
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.table import Bins
+from gpu_gbm.interrupts import uninterrupted
 from gpu_gbm.model.forest import (
     BRANCH,
     CATEGORICAL,
@@ -69,11 +70,13 @@ class History:
         """Convert the trees that wait. Those that wait together must have arrays of one shape."""
         if not self._waiting:
             return
-        if not len(self._parts[-1]):
-            del self._parts[-1], self._first_iterations[-1]
-        self._parts.append(_convert(self._waiting, self._bins))
-        self._first_iterations.append(self._converted)
-        self._waiting, self._converted = [], self.iterations
+        converted = _convert(self._waiting, self._bins)
+        with uninterrupted():
+            if not len(self._parts[-1]):
+                del self._parts[-1], self._first_iterations[-1]
+            self._parts.append(converted)
+            self._first_iterations.append(self._converted)
+            self._waiting, self._converted = [], self.iterations
 
 
 def _convert(waiting: Sequence[NewTrees], bins: Bins) -> Forest:

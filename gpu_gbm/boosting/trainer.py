@@ -20,6 +20,7 @@ from gpu_gbm.boosting.rules import growth_settings, require_resettable
 from gpu_gbm.boosting.scores import Scores
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
+from gpu_gbm.interrupts import uninterrupted
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.params import Params
 
@@ -42,7 +43,10 @@ def least_bytes(params: Params, rows: int) -> int:
 
 
 class Trainer:
-    """Call it with its back end active. Tables are numbered: training 0, validation from 1."""
+    """Call it with its back end active. Tables are numbered: training 0, validation from 1.
+
+    If `step` or `rollback` raises, the trees are still whole, but the scores may not match them.
+    """
 
     def __init__(
         self, backend: Backend, params: Params, table: Table, earlier: Earlier | None = None
@@ -131,18 +135,14 @@ class Trainer:
             for iteration in dropout.iterations:
                 self._replay(iteration, self._tables, -1.0, keep_base=True)
 
-        is_kept = False
-        try:
-            added = list(self._grow(attempt, rate, custom))
-            has_split = any(max(new.trees.leaf_counts.tolist()) > 1 for new in added)
-            is_kept = has_split or self.averages or not self.iterations
-        finally:  # a user's objective may raise
-            if dropout:
-                self._rejoin(dropout, is_kept)
-        if is_kept:
-            self._history.append(added)
+        added = list(self._grow(attempt, rate, custom))
+        has_split = any(max(new.trees.leaf_counts.tolist()) > 1 for new in added)
+        if has_split or self.averages or not self.iterations:
+            self._keep(added, dropout)
         else:
             self._skipped += 1
+        for iteration in dropout.iterations if dropout else ():
+            self._replay(iteration, self._tables, 1.0, keep_base=True)
         return has_split
 
     def rollback(self) -> None:
@@ -152,10 +152,11 @@ class Trainer:
         if not self._rebinner.fits(self._history.iteration(self.iterations - 1)):
             raise InputError("The last iteration came from other data, and cannot be rolled back.")
         self._replay(self.iterations - 1, self._tables, -1.0)
-        self._history.pop()
-        self._inherited = min(self._inherited, self.iterations)
-        if self._dart:
-            del self._dart.weights[-1:]
+        with uninterrupted():
+            self._history.pop()
+            self._inherited = min(self._inherited, self.iterations)
+            if self._dart:
+                del self._dart.weights[-1:]
 
     def _configure(self, state: Mapping[str, Any]) -> None:
         """Build all that depends on the parameters."""
@@ -259,20 +260,20 @@ class Trainer:
             self.base_scores = tuple(bases.tolist())
         return bases[own]
 
-    def _rejoin(self, dropout: Dropout, rescale: bool) -> None:
-        """Put the dropped iterations back into the scores."""
-        assert self._dart
-        for iteration in dropout.iterations:
-            if rescale:
-                trees = self._history.iteration(iteration)
-                self._dart.rescale(trees, dropout.factor, self._base_in(iteration))
-            self._replay(iteration, self._tables, 1.0, keep_base=True)
-        if rescale:
-            self._dart.record(dropout, self.iterations)
+    def _keep(self, added: Sequence[NewTrees], dropout: Dropout | None) -> None:
+        """Make an iteration part of the model, wholly or not at all."""
+        with uninterrupted():
+            if self._dart and dropout:
+                for iteration in dropout.iterations:
+                    trees = self._history.iteration(iteration)
+                    self._dart.rescale(trees, dropout.factor, self._base_in(iteration))
+                self._dart.record(dropout, self.iterations)
+            self._history.append(added)
 
     def _base_in(self, iteration: int) -> HostArray:
         assert self._dart
-        return self._dart.on_grid(np.array(self.base_scores) * (iteration == 0))
+        bases = self.base_scores or (0.0,) * len(self._classes)  # an earlier model may not say
+        return self._dart.on_grid(np.array(bases) * (iteration == 0))
 
     def _replay(
         self, iteration: int, tables: Sequence[Scores], sign: float, keep_base: bool = False

@@ -24,8 +24,8 @@ def main(words: Sequence[str] | None = None) -> int:
         return _fail(f"Out of memory. {error}")
     except (LightGBMError, UnicodeEncodeError) as error:
         return _fail(str(error))
-    except KeyboardInterrupt:
-        return _fail("Interrupted.", INTERRUPTED)
+    except KeyboardInterrupt as interrupt:
+        return _fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]), INTERRUPTED)
     return 0
 
 

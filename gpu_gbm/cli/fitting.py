@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from gpu_gbm.files.roles import BY_NAME
 from gpu_gbm.files.sheet import Sheet
 from gpu_gbm.folds import drawn_folds
 from gpu_gbm.model import reader, writer
+from gpu_gbm.model.model import Model
 from gpu_gbm.params import canonical
 from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES, NO_METRIC
 
@@ -59,19 +61,25 @@ def train(
         del file
 
         start = time.perf_counter()
-        booster = _fit(settings, training, validation)
+        with outputs.keeping_finished_trees(output, partial(_save, classes)):
+            booster = _fit(settings, training, validation)
         print(
             f"Trained on {training.num_data():,} rows in {time.perf_counter() - start:.1f} s on "
             f"{booster.device}, and kept {booster.current_iteration()} rounds"
         )
         verb = "Replaced" if output.exists() else "Wrote"
-        model = replace(reader.from_text(booster.model_to_string()), class_labels=tuple(classes))
-        writer.save(writer.to_text(model), output)
+        model = _save(classes, booster, output)
         print(f"{verb} {output}")
         scores = examples.scores(booster, validation, settings)
     outputs.print_scores(f"Validation ({validation.num_data():,} rows)", scores)
     gains = model.importance("gain")
     outputs.print_features("Top features by gain", model.schema.names, gains, outputs.TOP_FEATURES)
+
+
+def _save(classes: Classes, booster: Booster, path: Path) -> Model:
+    model = replace(reader.from_text(booster.model_to_string()), class_labels=tuple(classes))
+    writer.save(writer.to_text(model), path)
+    return model
 
 
 def _columns(

@@ -1,6 +1,7 @@
 """LightGBM's command line: `gpu-gbm config=train.conf key=value`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ from gpu_gbm.booster import Booster
 from gpu_gbm.callback import log_evaluation
 from gpu_gbm.cli.arguments import settings_from
 from gpu_gbm.cli.examples import in_sections
-from gpu_gbm.cli.outputs import check_output
+from gpu_gbm.cli.outputs import check_output, keeping_finished_trees
 from gpu_gbm.cli.scoring import dense, prediction_arguments
 from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.drafts import replacing
 from gpu_gbm.errors import InputError
 from gpu_gbm.files.features import Settings
-from gpu_gbm.model.writer import replacing
 from gpu_gbm.params import DECLARATIONS, Params
 from gpu_gbm.params.choices import unknown
 from gpu_gbm.params.running import Device, Files, Prediction
@@ -60,15 +61,17 @@ def _train(settings: Settings) -> None:
     callbacks = [log_evaluation(params.metric_freq)] if params.verbosity >= log.INFO else []
     if not params.valid:  # LightGBM has nothing to stop on then, and carries on
         settings = {**settings, "early_stopping_round": 0}
-    booster = engine.train(
-        settings,
-        training,
-        valid_sets=list(sets.values()),
-        valid_names=list(sets),
-        init_model=params.input_model or None,
-        callbacks=callbacks,
-    )
-    booster.save_model(output, importance_type=params.saved_importance)
+    save = partial(Booster.save_model, importance_type=params.saved_importance)
+    with keeping_finished_trees(output, save):
+        booster = engine.train(
+            settings,
+            training,
+            valid_sets=list(sets.values()),
+            valid_names=list(sets),
+            init_model=params.input_model or None,
+            callbacks=callbacks,
+        )
+    save(booster, output)
     log.info(f"Wrote {output}")
 
 

@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.booster import Booster
+from gpu_gbm.checkpoints import checkpoint_path
+from gpu_gbm.drafts import descriptor_of, is_stream, replacing, require_writable
 from gpu_gbm.errors import InputError
 from gpu_gbm.files.contents import side_files
-from gpu_gbm.model.writer import replacing
 
 TOP_FEATURES = 10
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"  # how a cell starts that a spreadsheet would run
@@ -28,6 +30,7 @@ def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
         return
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
+    require_writable(path)
     for source in filter(None, inputs):
         if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{source} is an input, so the output cannot be inside it.")
@@ -55,6 +58,25 @@ def write_table(batches: Iterable[Sequence[tuple[str, Any]]], path: Path | None)
                 writer.write_table(table)
             rows += len(table)
     return rows
+
+
+def announce(message: str, path: Path) -> None:
+    """Say that a file was written, unless the words would land in it."""
+    if descriptor_of(path) is None:
+        print(message)
+
+
+@contextmanager
+def keeping_finished_trees(output: Path, save: Callable[[Booster, Path], object]) -> Iterator[None]:
+    """After Ctrl-C, `save` the trees so far as a checkpoint. An older `output` stays."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        booster = getattr(interrupt, "booster", None)
+        if booster and (rounds := booster.current_iteration()) and not is_stream(output):
+            save(booster, path := checkpoint_path(output, rounds))
+            interrupt.add_note(f"The {rounds} finished rounds are in {path}.")
+        raise
 
 
 def print_scores(title: str, scores: Mapping[str, float]) -> None:

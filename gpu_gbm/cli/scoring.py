@@ -154,4 +154,4 @@ def _spread(name: str, values: HostArray, classes: Classes) -> Columns:
 def _write(batches: Iterable[Columns], output: Path | None) -> None:
     rows = outputs.write_table(batches, output)
     if output:
-        print(f"Wrote {rows:,} rows to {output}")
+        outputs.announce(f"Wrote {rows:,} rows to {output}", output)

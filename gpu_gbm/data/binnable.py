@@ -55,7 +55,7 @@ class Binnable(Fields):
         self._matrix = None
         self._names: tuple[str, ...] | None = None
         self._codings = {}
-        self._cached: Cached | None = None
+        self._cached: Cached | None = None  # read it once: a fit in another thread may replace it
 
     def share(self, workers: Workers, row_ranges: HostArray | None) -> Self:
         """Make this one worker's part of a table. All of `workers` must then use theirs alike.
@@ -111,8 +111,8 @@ class Binnable(Fields):
         return Params.parse(*(dataset.params for dataset in reversed(self._lineage())))
 
     def _constructed(self) -> Cached:
-        if self._cached:
-            return self._cached
+        if cached := self._cached:
+            return cached
         params = self._parameters()
         backend = devices.select(params, self.device_index).backend
         with log.verbosity(params.verbosity), backend.active():
@@ -146,12 +146,16 @@ class Binnable(Fields):
         )
         recipe, storage = Recipe.of(params, rows, categorical, codings), Storage.of(params)
         sources = np.arange(self._columns)
-        if self._cached and self._cached.recipe and self._cached.recipe.same_as(recipe):
-            return self._codes(backend, self._cached.bins, sources, storage)
+        if known := self._bins_by(recipe):
+            return self._codes(backend, known, sources, storage)
         source = self._source(backend, codings, sources)
         bins = find_bins(source, shard, recipe, self._names)
         data = store(source, bins, sources, storage, shard.team)
         return self._keep(Cached(data, bins, sources, storage, recipe))
+
+    def _bins_by(self, recipe: Recipe) -> Bins | None:
+        cached = self._cached
+        return cached.bins if cached and cached.recipe and cached.recipe.same_as(recipe) else None
 
     def _bin_like(
         self, backend: Backend, bins: Bins, names: tuple[str, ...] | None, storage: Storage | None
@@ -165,8 +169,10 @@ class Binnable(Fields):
         """From this Dataset's codes if they will do, else from its parent's, else from values."""
         if storage and not storage.conflict_rate and not self._has_values():
             storage = None  # any that is lossless gives the same model
-        if self._cached and self._cached.serves(bins, sources, storage):
-            return self._keep(self._cached.moved(backend.to_device))
+        if (cached := self._cached) and cached.serves(bins, sources, storage):
+            return self._keep(cached.moved(backend.to_device))
+        recipe = cached.recipe if cached and cached.bins is bins else None
+        del cached  # new codes may need its memory
         whole = self.reference._cached if self.reference else None
         if (
             self.used_indices is not None
@@ -176,7 +182,6 @@ class Binnable(Fields):
         ):
             data = take_codes(backend, whole.moved(backend.to_device).data, self.used_indices)
             return self._keep(Cached(data, bins, sources, whole.storage))
-        recipe = self._cached.recipe if self._cached and self._cached.bins is bins else None
         source = self._source(backend, bins.codings, sources)
         data = store(source, bins, sources, storage, self._shard.team)
         return self._keep(Cached(data, bins, sources, storage, recipe))

@@ -43,16 +43,16 @@ class Vector:
 
     def load(self, backend: Backend, shard: Shard = WHOLE) -> Array:
         """The checked values, column-major, in the back end's memory and shared with no user."""
-        if not self._loaded:
+        if is_new := not self._loaded:
             self._check(shard)
         values = self._values
         if self._device_index is None:
             values = values.astype(readable_type(values.dtype), copy=False)
         # Widening on the device keeps the upload small.
-        widened = backend.to_device(values).astype(np.float64, "F", copy=not self._loaded)
-        self._values = self._flushed(widened)
-        self._device_index, self._loaded = as_numbers(self._values, self._what)[1], True
-        return self._values
+        widened = backend.to_device(values).astype(np.float64, "F", copy=is_new)
+        device_index = as_numbers(self._flushed(widened), self._what)[1]
+        self._values, self._device_index, self._loaded = widened, device_index, True
+        return widened  # a fit in another thread may already have moved `_values`
 
     def take(self, rows: HostArray) -> Array:
         """The values of `rows`, on the device that holds them."""

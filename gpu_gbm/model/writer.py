@@ -2,17 +2,13 @@
 
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import pairwise
-from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.drafts import replacing
 from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
 from gpu_gbm.model.coding import Codings
@@ -32,30 +28,6 @@ def to_text(model: Model, importance_type: str = "split") -> str:
 def save(text: str, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         file.write(text.encode())
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Replace the file in one step, so that a full disk or a kill leaves the old one whole."""
-    target = Path(path)
-    if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-        with target.open("wb") as file:
-            yield file
-        return
-    target = target.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _lines(lines: Iterable[str]) -> str:
