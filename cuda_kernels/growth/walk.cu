@@ -22,8 +22,8 @@ __device__ inline void make_tables(const Codes& data, const GrownBranch* branche
     __syncwarp();
     for (int word = 0; is_narrow && word < 8; ++word) {
       const int bin = bin_of(feature, word * WARP + lane_id());
-      const u32 left =
-          __ballot_sync(ALL_LANES, goes_left(feature, branch, sets + at * set_size, bin));
+      const int* set = sets + (i64)at * set_size;
+      const u32 left = __ballot_sync(ALL_LANES, goes_left(feature, branch, set, bin));
       if (lane_id() == 0) tables[at].goes_right[word] = ~left;
     }
   }
