@@ -24,6 +24,8 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     if "objective" not in model.parameters:
         raise InputError("Refitting needs the model's parameters, which its file left out.")
     params = _parameters(model, running, canonical(dataset.params) | canonical(changes))
+    if params.num_class != model.classes:
+        raise InputError(f"The model has num_class={model.classes}, not {params.num_class}.")
     scorer, raw, trees = Scorer(model), dataset.raw_matrix("Refitting"), (0, len(model.forest))
     leaves = by_batch(
         raw, model.schema, lambda rows: scorer.predict(rows, trees, "leaves", params, {})

@@ -17,7 +17,7 @@ INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
 
 def pytest_addoption(parser):
     parser.addoption("--thread-order", type=int, default=0, help="seed of the emulator's shuffle")
-    parser.addoption("--fuzz", default="0:24", help="the seeds of test_differential.py")
+    parser.addoption("--fuzz", default="0:24", help="the seeds of the fuzzers")
 
 
 def pytest_configure():

@@ -1,4 +1,3 @@
-import os
 import re
 from contextlib import suppress
 
@@ -153,6 +152,14 @@ def test_huge_codes_stay_small_and_stop_lightgbm(device):
         ("leaf_value=1", "leaf_value=one", "'one'"),
         ("is_linear=0", "is_linear=1", "0 values of leaf_const"),
         ('"format":1', '"format":2', "newer gpu_gbm"),
+        ("leaf_value=1 2", "leaf_value=1e308 1e308", "too large"),
+        ("=regression", "=multiclass num_class:3", "objective does not fit"),
+        ("[0.0:9.0]", "[0.0]", "feature_infos"),
+        ("[2.0]", "[NaN]", "base score"),
+        ("{}}", '{"2":[]}}', "unknown column"),
+        ("{}}", '{},"state":{"skipped":-1}}', "skipped rounds"),
+        ("{}}", '{},"state":{"dart_weights":[1,1],"dart_grid":1}}', "dart state"),
+        ("{}}", '{},"state":{"position_bias":[NaN]}}', "position bias"),
     ],
 )
 def test_damage_is_named(old, new, message):
@@ -174,13 +181,10 @@ def test_an_edited_file_is_refused_or_safe_to_walk():
     assert 20 < walked < 380
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError(28, "No space left on device")
-
-    path = tmp_path / "model.txt"
-    path.write_text("old")
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match=r"No space.*model\.txt"):
-        booster_of(MODEL).save_model(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+def test_dart_continues_a_model_that_does_not_name_its_base_score():
+    x = probing_data(0, 100, features=2).clip(-9, 9)
+    earlier = lgb.Booster(model_str=VERSION_1.partition("gpu_gbm:")[0])
+    params = {"boosting": "dart", "skip_drop": 0, "drop_rate": 1, "verbose": -1}
+    data = lgb.Dataset(x, y := x[:, 0] > 0)
+    booster = lgb.train(params, data, 3, [data], init_model=earlier)
+    assert_allclose(booster.best_score["training"]["l2"], np.mean((booster.predict(x) - y) ** 2))

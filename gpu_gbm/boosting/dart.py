@@ -17,6 +17,7 @@ from gpu_gbm.model.forest import Forest
 from gpu_gbm.params import Params
 
 GRID_BITS = 44  # sums stay exact up to 2**9 times the first iteration's largest output
+LEAST_MEAN = 1e-150  # of the weights; its square is a divisor
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Dart:
         most = params.max_drop if params.max_drop > 0 else len(weights)
         chances = np.full(len(weights), min(params.drop_rate, most / len(weights)))
         if not params.uniform_drop:
-            mean = math.fsum(weights) / len(weights)
+            mean = max(math.fsum(weights) / len(weights), LEAST_MEAN)
             chances = min(params.drop_rate, most / (mean * mean * len(weights))) * weights / mean
         dropped = np.flatnonzero(lots[1:] < chances)[:most] + iterations - len(weights)
         shares = len(dropped) + (rate if params.xgboost_dart_mode and len(dropped) else 1)

@@ -3,41 +3,24 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
-from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
 from gpu_gbm.model.coding import Coding, Codings, Kind, Label, as_label
-from gpu_gbm.model.forest import (
-    BRANCH,
-    CATEGORICAL,
-    FORMULA,
-    LEAF,
-    MISSING_NAN,
-    MISSING_SHIFT,
-    TERM,
-    TREE,
-    Forest,
-    LinearLeaves,
-    run_starts,
-)
 from gpu_gbm.model.model import Model
-from gpu_gbm.model.schema import Schema
+from gpu_gbm.model.schema import UNUSED, Schema
+from gpu_gbm.model.tree_reader import Fields, read_forest, require
+from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES
 
-Fields = Mapping[str, str]
-
-# Prediction does not need these, and older files and one-leaf trees leave some of them out.
-_OPTIONAL = {"split_gain", "leaf_weight", "leaf_count", *fmt.INTERNAL_LISTS}
 _PARAMETER = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -56,11 +39,6 @@ def from_text(text: str) -> Model:
         raise InputError(f"Cannot read the model: {error}.") from error
 
 
-def _require(condition: object, problem: str) -> None:
-    if not np.all(np.asarray(condition)):
-        raise ValueError(problem)
-
-
 def _fields(block: str) -> Fields:
     return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
 
@@ -71,26 +49,29 @@ def _last_line(trailer: str, prefix: str) -> str | None:
 
 
 def _model(text: str) -> Model:
-    _require(text.lstrip().startswith("tree\n"), "it is not a gpu_gbm or LightGBM model file")
+    require(text.lstrip().startswith("tree\n"), "it is not a gpu_gbm or LightGBM model file")
+    require(text.isascii() or not _SURROGATE.search(text), "it is not Unicode text")
     body, end, trailer = text.partition("\nend of trees")
-    _require(bool(end), "the file is cut short")
+    require(bool(end), "the file is cut short")
     header, *trees = map(_fields, body.split("\nTree="))
     if "tree_sizes" in header:
-        _require(len(header["tree_sizes"].split()) == len(trees), "trees are missing")
+        require(len(header["tree_sizes"].split()) == len(trees), "trees are missing")
     own = _own_line(trailer)
     schema = _schema(header, own.get("feature_names"))
     classes = int(header.get("num_tree_per_iteration") or header["num_class"])
-    _require(0 < classes < 2**31 and len(trees) % classes == 0, "its trees do not fit its classes")
+    require(0 < classes < 2**31 and len(trees) % classes == 0, "its trees do not fit its classes")
 
     tables = {
         int(feature): np.array(codes, np.int64)
         for feature, codes in dict(own.get("category_codes", {})).items()
     }
-    _require("max_feature_idx" in header or bool(tables), "its table of category codes is missing")
+    require(all(0 <= at < len(schema.names) for at in tables), "it has codes of an unknown column")
+    require("max_feature_idx" in header or bool(tables), "its table of category codes is missing")
     labels = json.loads(_last_line(trailer, fmt.LABELS_LINE) or "null")
+    constraints = header.get("monotone_constraints", "").split()
     parameters = dict(_PARAMETER.findall(trailer))
     model = Model(
-        forest=fmt.recode(_forest(trees, len(schema.names)), tables, _look_up),
+        forest=fmt.recode(read_forest(trees, len(schema.names)), tables, _look_up),
         schema=_with_codings(schema, own.get("columns"), labels or (), parameters),
         objective=header.get("objective"),
         classes=classes,
@@ -98,16 +79,50 @@ def _model(text: str) -> Model:
         best_iteration=int(own.get("best_iteration", 0)),
         parameters=parameters,
         average_output="average_output" in header,
-        monotone_constraints=header.get("monotone_constraints", ""),
+        monotone_constraints=" ".join(map(str, map(int, constraints))),
         class_labels=_labels(own.get("class_labels", [])),
-        state=dict(own.get("state", {})),
+        state=_state(dict(own.get("state", {})), len(trees) // classes),
     )
-    _require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
-    _require(len(model.base_scores) in (0, classes), "its base scores do not fit its classes")
+    require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
+    require(len(model.base_scores) in (0, classes), "its base scores do not fit its classes")
+    require(np.isfinite(model.base_scores), "a base score is not finite")
+    _check_objective(model)
     texts = {isinstance(label, str) for label in model.class_labels}
     fits = len(model.class_labels) == max(2, classes) and len(texts) == 1
-    _require(fits or not texts, "its class labels do not fit its classes")
+    require(fits or not texts, "its class labels do not fit its classes")
     return model
+
+
+def _check_objective(model: Model) -> None:
+    name, *settings = (model.objective or "custom").split(" ")
+    if name in MULTICLASS_OBJECTIVES:
+        fits = f"num_class:{model.classes}" in settings
+    else:
+        fits = model.classes == 1 or name == "custom"
+    require(fits, "its objective does not fit its classes")
+
+
+def _state(state: dict[str, Any], iterations: int) -> dict[str, Any]:
+    """What resuming reads, checked. Keys that a later version may add are dropped."""
+    known = {key: read(state[key]) for key, read in _STATE.items() if key in state}
+    require(np.isfinite(known.get("position_bias", [])), "a position bias is not finite")
+    require(0 <= known.get("skipped", 0) < 2**31, "its count of skipped rounds is out of range")
+    weights, grid = np.array(known.get("dart_weights", [])), known.get("dart_grid", 0)
+    fits = len(weights) <= iterations and 0 <= grid < np.inf and (grid or not len(weights))
+    require(fits and np.all((weights >= 0) & (weights < 1e150)), "its dart state is damaged")
+    return known
+
+
+def _floats(values: Any) -> list[float]:
+    return list(map(float, values))
+
+
+_STATE: dict[str, Callable[[Any], Any]] = {  # in the order in which a fit writes them
+    "position_bias": _floats,
+    "dart_weights": _floats,
+    "dart_grid": float,
+    "skipped": int,
+}
 
 
 def _own_line(trailer: str) -> dict[str, Any]:
@@ -115,7 +130,7 @@ def _own_line(trailer: str) -> dict[str, Any]:
     if line is None:
         return {}
     own = dict(json.loads(line))
-    _require(own["format"] <= fmt.VERSION, f"format {own['format']} needs a newer gpu_gbm")
+    require(own["format"] <= fmt.VERSION, f"format {own['format']} needs a newer gpu_gbm")
     return own
 
 
@@ -123,9 +138,17 @@ def _schema(header: Fields, exact_names: Sequence[object] | None) -> Schema:
     names = tuple(map(str, exact_names or filter(None, header["feature_names"].split(" "))))
     ranges = tuple(header["feature_infos"].split())
     width = int(header.get("max_feature_idx", len(names) - 1)) + 1
-    _require(0 < width == len(names) == len(ranges), "its lists of features differ in length")
+    require(0 < width == len(names) == len(ranges), "its lists of features differ in length")
+    require(all(map(_is_range, set(ranges))), "its feature_infos are damaged")
     named = bool(exact_names) or any(name != f"Column_{i}" for i, name in enumerate(names))
     return Schema(names, named, ranges)
+
+
+def _is_range(text: str) -> bool:
+    """A feature is unused, or has its [lowest:highest] value or its category codes."""
+    if text.startswith("["):
+        return text.endswith("]") and len(_floats(text[1:-1].split(":"))) == 2
+    return text == UNUSED or min(map(int, text.split(":"))) >= -1
 
 
 def codings_from_json(columns: Any, width: int) -> Codings:
@@ -133,7 +156,7 @@ def codings_from_json(columns: Any, width: int) -> Codings:
         int(feature): Coding(Kind(own["kind"]), _labels(own["labels"]), bool(own["spelled"]))
         for feature, own in dict(columns).items()
     }
-    _require(set(codings) <= set(range(width)), "it describes an unknown column")
+    require(set(codings) <= set(range(width)), "it describes an unknown column")
     return codings
 
 
@@ -154,108 +177,11 @@ def _with_codings(schema: Schema, columns: Any, lists: Any, parameters: Fields) 
 
 
 def _labels(given: Any) -> tuple[Label, ...]:
-    _require(isinstance(given, list), "its category labels are damaged")
+    require(isinstance(given, list), "its category labels are damaged")
     return tuple(as_label(tuple(label) if isinstance(label, list) else label) for label in given)
 
 
 def _look_up(table: HostArray, positions: HostArray) -> HostArray:
     ascending = table.ndim == 1 and np.all(np.diff(table, prepend=-1) > 0)
-    _require(ascending and np.all(positions < len(table)), "a table of category codes is damaged")
+    require(ascending and np.all(positions < len(table)), "a table of category codes is damaged")
     return np.take(table, positions)
-
-
-def _numbers(trees: Sequence[Fields], key: str, sizes: HostArray, dtype: DTypeLike) -> HostArray:
-    """One list of every tree, joined. Tree i must have `sizes[i]` numbers in it."""
-    lists = []
-    for number, (tree, size) in enumerate(zip(trees, sizes.tolist(), strict=True)):
-        words = tree.get(key, "").split()
-        if not words and key in _OPTIONAL:
-            words = ["0"] * size
-        if len(words) != size:
-            raise ValueError(f"tree {number} has {len(words)} values of {key}, not {size}")
-        lists.append(words)
-    return np.array(list(chain.from_iterable(lists)), dtype)
-
-
-def _records(trees: Sequence[Fields], lists: Fields, sizes: HostArray, dtype: Any) -> HostArray:
-    # The first list is required, so it proves `sizes` true before anything that large is made.
-    columns = {field: _numbers(trees, key, sizes, dtype[field]) for key, field in lists.items()}
-    records = np.zeros(sizes.sum(), dtype)
-    for field, values in columns.items():
-        records[field] = values
-    return records
-
-
-def _forest(trees: Sequence[Fields], features: int) -> Forest:
-    records = np.array(
-        [(int(tree["num_leaves"]), float(tree.get("shrinkage", 1))) for tree in trees], TREE
-    )
-    sizes = records["leaves"]
-    _require(sizes > 0, "a tree has no leaves")
-    leaves = _records(trees, fmt.LEAF_LISTS, sizes, LEAF)
-    branches = _records(trees, fmt.SPLIT_LISTS | fmt.INTERNAL_LISTS, sizes - 1, BRANCH)
-    feature, missing_type = branches["feature"], branches["decision_type"] >> MISSING_SHIFT
-    _require((feature >= 0) & (feature < features), "a split names a feature that does not exist")
-    _require(missing_type <= MISSING_NAN, "a split has an unknown decision_type")
-    _require(~np.isnan(branches["threshold"]), "a threshold is not a number")
-    _require(np.isfinite(leaves["value"]), "a leaf value is not finite")
-    _check_links(branches, sizes)
-    categories = _read_categories(trees, branches, run_starts(sizes - 1))
-    linear = _linear_leaves(trees, sizes, leaves["value"], features)
-    return Forest(records, branches, leaves, categories, linear)
-
-
-def _linear_leaves(
-    trees: Sequence[Fields], sizes: HostArray, values: HostArray, features: int
-) -> LinearLeaves | None:
-    in_tree = np.array([int(tree.get("is_linear", 0)) != 0 for tree in trees], bool)
-    if not in_tree.any():
-        return None
-    formulas = np.zeros(len(values), FORMULA)
-    formulas["constant"] = values
-    listed = _records(trees, fmt.FORMULA_LISTS, sizes * in_tree, FORMULA)
-    formulas[np.repeat(in_tree, sizes)] = listed
-    _require(formulas["terms"] >= 0, "a linear leaf has a negative num_features")
-    term_counts = np.diff(run_starts(formulas["terms"])[run_starts(sizes)])
-    terms = _records(trees, fmt.TERM_LISTS, term_counts, TERM)
-    exists = (terms["feature"] >= 0) & (terms["feature"] < features)
-    _require(exists, "a linear leaf names a feature that does not exist")
-    numbers = np.append(formulas["constant"], terms["coefficient"])
-    _require(np.isfinite(numbers), "a linear leaf has a number that is not finite")
-    return LinearLeaves(in_tree, formulas, terms)
-
-
-def _check_links(branches: HostArray, leaves: HostArray) -> None:
-    """Children come after their parents, so every walk ends; and each has just one parent."""
-    first_branch = np.repeat(run_starts(leaves - 1)[:-1], leaves - 1)
-    tree_leaves = np.repeat(leaves, leaves - 1)
-    children = np.stack([branches["left"], branches["right"]])
-    later_branch = (children > np.arange(len(branches)) - first_branch) & (
-        children < tree_leaves - 1
-    )
-    leaf = (children < 0) & (~children < tree_leaves)
-    _require(later_branch | leaf, "a tree has a child that is out of range or makes a cycle")
-    # A tree of n branches has 2n children: branches 1 to n - 1, then its n + 1 leaves.
-    places = 2 * first_branch + np.where(leaf, tree_leaves - 2 + ~children, children - 1)
-    _require(np.bincount(places.ravel()) == 1, "a tree has a node with two parents")
-
-
-def _read_categories(trees: Sequence[Fields], branches: HostArray, starts: HostArray) -> HostArray:
-    """The forest's categories. In `branches`, their counts replace the bit sets' numbers."""
-    categorical = branches["decision_type"] & CATEGORICAL != 0
-    set_starts = run_starts(categorical)[starts]
-    sets = np.diff(set_starts)
-    numbers = np.arange(sets.sum()) - np.repeat(set_starts[:-1], sets)
-    _require(branches["threshold"][categorical] == numbers, "category sets are out of order")
-
-    bound_counts = np.where(sets > 0, sets + 1, 0)
-    bounds = _numbers(trees, "cat_boundaries", bound_counts, np.int32).astype(np.int64)
-    begins = np.repeat(run_starts(bound_counts)[:-1], sets) + numbers
-    lengths = bounds[begins + 1] - bounds[begins]
-    _require((lengths >= 0) & ((numbers > 0) | (bounds[begins] == 0)), "cat_boundaries is damaged")
-    word_starts = run_starts(lengths)
-    words = _numbers(trees, "cat_threshold", np.diff(word_starts[set_starts]), np.uint32)
-
-    categories, branches["category_count"][categorical] = bitsets.unpack(words, word_starts)
-    branches["threshold"][categorical] = 0
-    return categories

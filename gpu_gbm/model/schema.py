@@ -13,7 +13,7 @@ from gpu_gbm.errors import InputError
 from gpu_gbm.model.coding import NUMBERS, Coding, Codings, Kind, Label
 from gpu_gbm.model.format import as_texts
 
-_UNSAFE = re.compile(r'[\s\x00-\x1f",:\[\]{}]|^$')
+_UNSAFE = re.compile(r'[\s\x00-\x1f\ud800-\udfff",:\[\]{}]|^$')
 UNUSED = "none"  # the range of a feature that cannot be split
 
 
