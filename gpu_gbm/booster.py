@@ -113,7 +113,7 @@ class Booster(Inspection):
         fit = self._fit
         train_set = fit.datasets[0] if train_set is None else train_set
         turns_custom = fobj is not None and fit.params.objective != "custom"
-        if turns_custom or not fit.trains_on(train_set):
+        if turns_custom or train_set is not fit.datasets[0]:
             self._training = fit = fit.restarted(self._model, train_set, turns_custom)
         with self._changing_fit():
             return not fit.step(fobj or self._objective)
@@ -357,7 +357,7 @@ class Booster(Inspection):
             raise InputError(
                 "This Booster has no training data. Pass keep_training_booster=True to train."
             )
-        if self._stale:
+        if self._stale or self._training.is_outdated:
             self._training = self._training.restarted(self._model, self._training.datasets[0])
             self._stale = False
         return self._training

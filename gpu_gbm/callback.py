@@ -6,6 +6,7 @@ A callback takes a `CallbackEnv`. It runs after each iteration, or before it if 
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar
@@ -87,6 +88,11 @@ def early_stopping(
     if not all(delta >= 0 for delta in deltas):
         raise InputError(f"min_delta must not be negative, but is {min_delta}.")
     return _EarlyStopping(int(stopping_rounds), first_metric_only, verbose, deltas or [0.0])
+
+
+def for_one_fit(callback: Callback) -> Callback:
+    """Fits in several threads may share a callback, but not the best scores that it remembers."""
+    return copy(callback) if isinstance(callback, _EarlyStopping) else callback
 
 
 def _line(iteration: int, results: Sequence[EvalResult], show_stdv: bool = True) -> str:

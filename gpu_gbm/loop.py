@@ -5,7 +5,7 @@ from typing import Any
 
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
-from gpu_gbm.callback import Callback, CallbackEnv, early_stopping
+from gpu_gbm.callback import Callback, CallbackEnv, early_stopping, for_one_fit
 from gpu_gbm.checkpoints import save_checkpoint
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.errors import InputError
@@ -17,7 +17,7 @@ from gpu_gbm.progress import progress
 class Loop:
     def __init__(self, params: Params, callbacks: Iterable[Callback]) -> None:
         self._params, self._verbosity = params, params.verbosity
-        ordered = list(callbacks)
+        ordered = list(map(for_one_fit, callbacks))
         if not all(map(callable, ordered)):
             raise InputError(f"callbacks must be a list of functions, not {ordered}.")
         if rounds := max(0, params.early_stopping_round):

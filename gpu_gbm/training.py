@@ -68,7 +68,7 @@ class Training:
             self._table = replace(table, names=names if named else None)
             self._trainer = Trainer(backend, self.params, self._table, start)
         self._callers = [Caller(backend, train_set, self._table)]
-        self._version = train_set.version
+        self._versions = [train_set.version]
         codings = table.bins.codings
         self.schema = Schema(names, named, _ranges(table), codings, () if codings else loose)
 
@@ -85,9 +85,10 @@ class Training:
     def datasets(self) -> list[Dataset]:
         return [caller.dataset for caller in self._callers]
 
-    def trains_on(self, dataset: Dataset) -> bool:
-        """Whether it is the training set, with the labels and weights that the fit began with."""
-        return dataset is self._callers[0].dataset and dataset.version == self._version
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a data set has been given other labels, weights or the like since it joined."""
+        return [dataset.version for dataset in self.datasets] != self._versions
 
     def add_validation(self, dataset: Dataset, name: str) -> None:
         if not isinstance(dataset, Dataset):
@@ -99,6 +100,7 @@ class Training:
             table = dataset.validation_table(backend, self.params, self._table)
             self._trainer.add_validation(table, scores)
         self._callers.append(Caller(backend, dataset, table))
+        self._versions.append(dataset.version)
         self.validation_names.append(name)
 
     def restarted(self, model: Model, train_set: Dataset, custom: bool = False) -> "Training":

@@ -141,6 +141,16 @@ def test_fits_in_threads_share_a_dataset_and_give_their_own_models(device):
         sys.setswitchinterval(interval)
 
 
+def test_fits_that_overlap_may_share_early_stopping():
+    def best(rate, *others):
+        data, valid = lgb.Dataset(X[:100], Y[:100]), lgb.Dataset(X[100:], Y[100:])
+        calls = [stop, *others]
+        return lgb.train(PLAIN | {"eta": rate}, data, 9, [valid], callbacks=calls).best_iteration
+
+    stop = lgb.early_stopping(2, verbose=False)
+    assert best(0.1, lambda env: env.iteration == 1 and best(1)) == best(0.1) == 9
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_fits_on_the_cpu(device):
     fit({"device": "cpu"})

@@ -140,6 +140,14 @@ def test_update_notices_new_labels():
     assert_array_equal(booster.predict(X), expected.predict(X))
 
 
+def test_evaluation_notices_new_labels():
+    valid = table()
+    booster = fit(keep_training_booster=True).add_valid(valid, "valid")
+    valid.set_label(-Y)
+    expected = np.mean((booster.predict(X) + Y) ** 2)
+    assert booster.eval_valid()[0].metric_value == pytest.approx(expected)
+
+
 def test_rollback_reaches_into_the_earlier_model(device):
     booster = fit({"device": device}, 1, init_model=fit(), keep_training_booster=True)
     for left in (3, 2, 1):

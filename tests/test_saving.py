@@ -77,8 +77,9 @@ def test_a_link_stays_and_a_private_file_is_never_exposed():
     assert (Path("latest.txt").is_symlink(), Path("v1.txt").read_text()) == (True, "new")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any file")
-def test_a_protected_file_is_refused_before_the_work(capsys):
+def test_a_protected_file_is_refused_before_the_work(capsys, monkeypatch):
+    if os.geteuid() == 0:  # root may write to any file, so answer as for its owner
+        monkeypatch.setattr(os, "access", lambda path, _: Path(path).stat().st_mode & 0o200)
     Path("model.txt").touch(0o444)
     with pytest.raises(PermissionError):
         BOOSTER.save_model("model.txt")

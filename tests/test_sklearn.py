@@ -219,6 +219,21 @@ def test_training_resumes_from_an_estimator():
     assert_array_equal(resumed.predict(X), whole.predict(X))
 
 
+@pytest.mark.parametrize("y", [TWO, THREE])
+def test_a_resumed_classifier_keeps_its_classes(y):
+    earlier, rows = lgb.GBMClassifier(**SMALL).fit(X, y), y > 0
+    resumed = lgb.GBMClassifier(**SMALL).fit(X[rows], y[rows], init_model=earlier)
+    assert_array_equal(resumed.classes_, earlier.classes_)
+    assert np.all(resumed.predict_proba(X)[:, 0] < earlier.predict_proba(X)[:, 0])
+    with pytest.raises(InputError, match=f"no class {y.max() + 1}"):
+        resumed.fit(X, y + 1, init_model=earlier)
+
+
+def test_a_masked_label_is_refused():
+    with pytest.raises(InputError, match="row 3 is masked"):
+        lgb.GBMRegressor().fit(X, np.ma.masked_array(Y, np.arange(len(Y)) == 3))
+
+
 @pytest.mark.parametrize(
     ("estimator", "y", "arguments"),
     [

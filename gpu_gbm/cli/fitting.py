@@ -44,6 +44,7 @@ def train(
 ) -> None:
     output = output or Path(f"{data.name.partition('.')[0]}.model.txt")
     outputs.check_output(output, [data, valid])
+    settings = {"output_model": str(output)} | settings  # which names the checkpoints
 
     with log.verbosity(settings.get("verbosity", log.INFO)):
         file = examples.open_file(data, settings.get("header"), [target] if target else None)

@@ -27,6 +27,15 @@ def find_classes(y: Array) -> HostArray:
     return classes
 
 
+def continued_classes(found: HostArray, earlier: HostArray | None) -> HostArray:
+    """The earlier trees know classes by their numbers, so those stay even if a class is absent."""
+    if earlier is None:
+        return found
+    if new := set(found.tolist()) - set(earlier.tolist()):
+        raise InputError(f"The model to continue has no class {min(new)!r}.")
+    return earlier
+
+
 def class_numbers(y: Array, classes: HostArray) -> Array:
     """Each label's position in `classes`."""
     present = _distinct(y)

@@ -10,7 +10,7 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import canonical
 from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES
-from gpu_gbm.sklearn.classes import class_labels, class_numbers, find_classes
+from gpu_gbm.sklearn.classes import class_labels, class_numbers, continued_classes, find_classes
 from gpu_gbm.sklearn.inputs import beside, host_score
 from gpu_gbm.sklearn.model import Callbacks, Columns, GBMModel, Metrics, Names
 
@@ -105,7 +105,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
 
     def _labels(self, y: Array, training: bool) -> Array:
         if training:
-            self.classes_ = find_classes(y)
+            self.classes_ = continued_classes(find_classes(y), self._earlier_classes)
             self.n_classes_ = len(self.classes_)
         return class_numbers(y, self.classes_)
 

@@ -26,6 +26,8 @@ def targets(y: Any) -> Array:
     if y is None:
         raise InputError("The estimator requires y to be passed, but the target y is None.")
     y = inputs.unwrapped(y)
+    if isinstance(y, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(y)).any():
+        raise InputError(f"The label of row {mask.argmax()} is masked. Leave the row out.")
     if isinstance(y, np.ndarray) or inputs.is_series(y) or not hasattr(y, "__dlpack__"):
         return column_or_1d(np.asarray(y), warn=True)
     values, _ = inputs.as_numbers(y, "label")

@@ -41,6 +41,7 @@ class GBMModel(Parameterized):
     _stratified = False  # whether rows are held out class by class
     _train = staticmethod(train)
     _booster: Booster
+    _earlier_classes: HostArray | None = None  # of the estimator that the fit continues
 
     def fit(
         self,
@@ -70,6 +71,7 @@ class GBMModel(Parameterized):
         are tuples if there are several. The other `eval_` arguments are lists with an entry for
         each set. `eval_metric` has names or functions, which go before the parameter `metric`.
         """
+        self._earlier_classes = getattr(init_model, "classes_", None)
         init_model = init_model.booster_ if isinstance(init_model, GBMModel) else init_model
         if self.__sklearn_is_fitted__():
             del self._booster  # or a fit that fails would leave it with other classes
