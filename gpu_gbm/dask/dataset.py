@@ -153,8 +153,10 @@ class Share:
         places = self.subset_places
         if not values["data"] or (places is not None and not len(places)):
             return self.stand_in.share(workers, self.subset_ranges)
-        fields = {name: joined(pieces) for name, pieces in values.items()}
-        whole = local.Dataset(**fields, **self.options).share(workers, self.ranges)
+        parts = values["data"]  # a list of them is binned one by one, and never copied
+        fields = {name: joined(pieces) for name, pieces in values.items() if name != "data"}
+        whole = local.Dataset(parts if parts[1:] else parts[0], **fields, **self.options)
+        whole.share(workers, self.ranges)
         return whole if places is None else whole.subset(places).share(workers, self.subset_ranges)
 
 
