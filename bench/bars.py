@@ -73,6 +73,9 @@ STREAMING_BYTES_PER_VALUE = 3.0
 # A new process on the small workload, from import to prediction, on either device.
 FIRST_RUN_SECONDS, LATER_RUN_SECONDS = 15.0, 2.0
 
+# The bytes that data-parallel workers send for a tree of 2,000 features, over those of voting.
+VOTING_SAVING = 10.0
+
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005
 

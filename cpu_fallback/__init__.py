@@ -1,6 +1,5 @@
 """The CPU back end, in NumPy and numba. It is also the reference that the GPU is tested against."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -20,7 +19,7 @@ from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer, Tour
-from gpu_gbm.backend.workers import ALONE, Workers
+from gpu_gbm.backend.workers import ALONE, Check, Workers
 
 from .binning import CpuBinning
 from .exact_sum import exact_sum, limbs_by_group
@@ -54,7 +53,7 @@ class CpuBackend:
     def require_memory(self, size: int, purpose: str) -> None:
         """The system may swap or compress, so only an allocation can tell."""
 
-    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
+    def linked(self, host: Workers, check: Check) -> AbstractContextManager[Workers]:
         return nullcontext(host)
 
     def to_device(self, array: Any) -> Array:

@@ -1,6 +1,5 @@
 """The CUDA back end: .cu files, each with its launcher beside it."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -20,7 +19,7 @@ from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer, Tour
-from gpu_gbm.backend.workers import ALONE, Workers
+from gpu_gbm.backend.workers import ALONE, Check, Workers
 from gpu_gbm.errors import DeviceError
 
 from .binning import CudaBinning
@@ -54,7 +53,7 @@ class CudaBackend:
     def require_memory(self, size: int, purpose: str) -> None:
         self._gpu.require(size, purpose)
 
-    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
+    def linked(self, host: Workers, check: Check) -> AbstractContextManager[Workers]:
         return linked(self._gpu, host, check) if host.count > 1 else nullcontext(host)
 
     def to_device(self, array: Any) -> Array:

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -11,13 +12,12 @@ import numpy as np
 
 from gpu_gbm import log
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.backend.workers import Workers
+from gpu_gbm.backend.workers import CHECK_SECONDS, Check, Workers
 
 from .runtime import Gpu
 
 T = TypeVar("T")
 
-CHECK_SECONDS = 0.1
 GATHER_BYTES = 2**24  # more, such as the sample for the bins, is not worth the GPU's memory
 
 # Two communicators on one GPU can deadlock, so a second fit at a time goes through the host.
@@ -25,7 +25,7 @@ _locks: dict[int, threading.Lock] = {}
 
 
 @contextmanager
-def linked(gpu: Gpu, host: Workers, check: Callable[[], None]) -> Iterator[Workers]:
+def linked(gpu: Gpu, host: Workers, check: Check) -> Iterator[Workers]:
     """The same workers over NCCL, or `host` if any of them cannot use it."""
     lock = _locks.setdefault(gpu.index, threading.Lock())
     is_mine = lock.acquire(blocking=False)
@@ -53,9 +53,9 @@ def _obstacle(gpu: Gpu, host: Workers, is_idle: bool) -> str | None:
 
 
 class ThroughNccl:
-    """`check` raises if the fit has been called off. It is asked while NCCL waits for a peer."""
+    """Its calls return once the GPU has finished them, or raise what `check` raises."""
 
-    def __init__(self, gpu: Gpu, host: Workers, check: Callable[[], None]) -> None:
+    def __init__(self, gpu: Gpu, host: Workers, check: Check) -> None:
         self.rank, self.count = host.rank, host.count
         self._gpu, self._host, self._check, self._nccl = gpu, host, check, gpu.nccl()
         unique_id = host.gather(None if host.rank else self._nccl.get_unique_id())[0]
@@ -78,7 +78,7 @@ class ThroughNccl:
         xp, own, size = self._gpu.xp, shares[self.rank], max(share.size for share in shares)
         padded, total = xp.zeros((self.count, size), own.dtype), xp.empty(size, own.dtype)
         for rank, share in enumerate(shares):
-            padded[rank, : share.size] = share.ravel()
+            padded[rank, : share.size].reshape(share.shape)[...] = share
         self._run("reduceScatter", padded, total, size, self._nccl.NCCL_SUM)
         return total[: own.size].reshape(own.shape)
 
@@ -104,14 +104,14 @@ class ThroughNccl:
             getattr(self._communicator, collective)(*addresses, size, kind, *how, stream.ptr)
             stream.synchronize()
 
-        def check() -> None:
-            self._check()
+        def check(waited: float) -> None:
+            self._check(waited)
             self._communicator.check_async_error()
 
         stream.synchronize()  # a per-thread default stream is another one in the call's thread
         self._watched(call, check)
 
-    def _watched(self, call: Callable[[], T], check: Callable[[], None]) -> T:
+    def _watched(self, call: Callable[[], T], check: Check) -> T:
         """Any call may block for ever once a peer is gone, so it gets a thread that can be left."""
         outcome: Future[T] = Future()
 
@@ -123,6 +123,7 @@ class ThroughNccl:
                 outcome.set_exception(error)
 
         threading.Thread(target=run, name="gpu_gbm-nccl", daemon=True).start()
+        began = time.monotonic()
         while not wait([outcome], CHECK_SECONDS).done:
-            check()
+            check(time.monotonic() - began)
         return outcome.result()

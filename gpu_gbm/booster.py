@@ -163,7 +163,7 @@ class Booster(Inspection):
     ) -> Self:
         """Accepts just one machine, which needs no network."""
         if num_machines != 1:
-            raise InputError("Training over LightGBM's socket network is not supported.")
+            raise InputError("LightGBM's socket network is not supported. Use gpu_gbm.dask.")
         return self
 
     def free_network(self) -> Self:

@@ -7,13 +7,12 @@ from itertools import cycle, pairwise
 import dask
 import dask.array as da
 import dask.dataframe as dd
-from distributed import Client
 from distributed.utils import get_mp_context
 
 
 @contextmanager
-def local_client(workers):
-    """Its processes have one thread each. They fork from one that has done the slow imports."""
+def quick_starts():
+    """Workers fork from a process that has done the slow imports."""
     settings = {
         "distributed.worker.multiprocessing-method": "forkserver",
         "distributed.worker.profile.enabled": False,
@@ -22,9 +21,7 @@ def local_client(workers):
     with dask.config.set(settings):
         get_mp_context()  # which names its own modules to preload, the first time
         multiprocessing.set_forkserver_preload(["tests.preloaded"])
-        place = {"host": "127.0.0.1", "dashboard_address": None}
-        with Client(n_workers=workers, threads_per_worker=1, **place) as client:
-            yield client
+        yield
 
 
 def dealt(client, values, cuts, workers):

@@ -19,10 +19,14 @@ distributed = pytest.importorskip("distributed")
 
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
+import psutil  # noqa: E402
 
+from bench import bars, traffic  # noqa: E402
+from bench.workloads import Workload  # noqa: E402
+from gpu_gbm.dask.cluster import client_for, local_client  # noqa: E402
 from gpu_gbm.dask.links import SENT_BYTES  # noqa: E402
 from gpu_gbm.dask.worker import spread  # noqa: E402
-from tests.clusters import dealt, local_client  # noqa: E402
+from tests.clusters import dealt, quick_starts  # noqa: E402
 
 ROWS, CUTS = 600, [0, 7, 150, 430, 500, 600]
 QUICK = {"verbose": -1, "device_type": "cpu", "num_leaves": 6, "min_data_per_group": 5}
@@ -32,7 +36,7 @@ GOSS = {"data_sample_strategy": "goss", "learning_rate": 0.6}
 
 @pytest.fixture(scope="module")
 def client():
-    with local_client(4) as client:
+    with quick_starts(), local_client(n_workers=4, threads_per_worker=1) as client:
         yield client
 
 
@@ -59,7 +63,7 @@ def text(model):
     return getattr(model, "booster_", model).model_to_string()
 
 
-def traffic(client):
+def sent_bytes(client):
     sent = client.run(lambda dask_worker: dask_worker.digests_total[SENT_BYTES])
     return np.array([sent[worker] for worker in sorted(sent)])
 
@@ -90,11 +94,11 @@ def test_any_number_of_workers_give_the_local_model(client, table, learner, work
     if params.get("objective") == "lambdarank":
         y, own["group"] = grades(y), [5, 2, *[13] * 45, 8]  # most partitions end within a query
     expected = text(lgb.train(params, lgb.Dataset(x, y, **own), 3))  # first, to compile only once
-    before = traffic(client)
+    before = sent_bytes(client)
     train_set = lgb.dask.Dataset(dealt(client, x, CUTS, workers), da.from_array(y, 250), **own)
     model = lgb.dask.train(params | {"tree_learner": learner, "top_k": 5}, train_set, 3)
     assert text(model) == expected
-    assert np.count_nonzero(traffic(client) - before) == workers
+    assert np.count_nonzero(sent_bytes(client) - before) == workers
 
 
 def test_voting_for_few_features_comes_close(client):
@@ -288,6 +292,31 @@ def test_ctrl_c_stops_the_workers(client, table, workers, monkeypatch):
 def test_bad_input_is_refused(client, table, call, message):
     with pytest.raises(lgb.InputError, match=message):
         call(da.from_array(table[0], 300), table[1])
+
+
+def test_without_a_client_a_cluster_starts_that_only_this_machine_reaches(table, monkeypatch):
+    def no_client():
+        raise ValueError("No global client found")
+
+    def listening():
+        return {c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+    monkeypatch.setattr("gpu_gbm.dask.cluster.get_client", no_client)
+    monkeypatch.setattr("gpu_gbm.devices.gpu_addresses", lambda: ["one GPU"])
+    with quick_starts():
+        own = client_for(None)
+    try:
+        assert lgb.dask.Dataset(da.from_array(table[0], 300), table[1]).client is own
+        assert [listening(), *own.run(listening).values()] == [{"127.0.0.1"}] * 2
+    finally:
+        own.close()
+
+
+def test_the_benchmark_counts_fewer_bytes_for_voting(client):
+    problem = smooth(400, 2000)
+    work = Workload("regression", problem.x.round(1), problem.y, leaves=3, min_hessian=1)
+    data, voting = (traffic.measure(client, work, learner, 1) for learner in ("data", "voting"))
+    assert data.bytes > bars.VOTING_SAVING * voting.bytes > 0
 
 
 def test_a_killed_worker_raises_and_the_checkpoint_resumes(client, table, tmp_path):

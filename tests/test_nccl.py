@@ -19,7 +19,7 @@ def nccl(cuda):
     return importlib.import_module("gpu_gbm.cuda_kernels.nccl")
 
 
-def never():
+def never(waited):
     """The fit is not called off."""
 
 
@@ -76,7 +76,7 @@ def test_cards_of_two_kinds_give_the_local_model(cuda, emulator, learner):
 def test_a_wait_for_a_lost_peer_can_be_called_off(cuda, emulator):
     peer_is_gone = threading.Event()
 
-    def check():
+    def check(waited):
         if peer_is_gone.is_set():
             raise TimeoutError
 

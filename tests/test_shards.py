@@ -128,6 +128,16 @@ def test_workers_that_all_have_every_row_share_the_features(cpu):
     assert run_together(cpu, 2, work) == [problem.file()] * 2
 
 
+def test_the_limit_on_rows_counts_those_of_all_workers(cpu, monkeypatch):
+    def work(team):
+        own = lgb.Dataset(np.eye(2), [0, 1]).share(team, [[2 * team.rank, 2 * team.rank + 2]])
+        lgb.train(SAMPLED, own, 1)
+
+    monkeypatch.setattr("gpu_gbm.boosting.rules.MAX_ROWS", 3)
+    with pytest.raises(InputError, match="has 4 rows"):
+        run_together(cpu, 2, work)
+
+
 @pytest.mark.parametrize(
     ("second", "params", "message"),
     [

@@ -1,6 +1,5 @@
 """What a device must do. Everything above this contract is written once, for all devices."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -15,7 +14,7 @@ from gpu_gbm.backend.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.shap import Explainer, Tour
-from gpu_gbm.backend.workers import ALONE, Workers
+from gpu_gbm.backend.workers import ALONE, Check, Workers
 
 
 class Backend(Protocol):
@@ -33,11 +32,8 @@ class Backend(Protocol):
     def require_memory(self, size: int, purpose: str) -> None:
         """Raise if `size` more bytes are known not to fit."""
 
-    def linked(self, host: Workers, check: Callable[[], None]) -> AbstractContextManager[Workers]:
-        """The workers of `host`, over their devices' own links if they have any.
-
-        `check` raises if the fit has been called off, which ends a wait for the others.
-        """
+    def linked(self, host: Workers, check: Check) -> AbstractContextManager[Workers]:
+        """The workers of `host`, over their devices' own links if they have any."""
 
     def to_device(self, array: Any) -> Array:
         """A NumPy, CuPy or DLPack array in this device's memory, copied only if it is elsewhere."""

@@ -82,9 +82,8 @@ class DataParallel(FeatureParallel):
         if len(slots := np.concatenate(built)):
             xp, planes, shares = round_.xp, round_.planes(), self._workspace.shares
             slots = xp.asarray(slots)
-            sums = self._workers.add_shares(
-                [xp.stack([plane[slots, share] for plane in planes]) for share in shares]
-            )
+            local = xp.stack([plane[slots] for plane in planes])
+            sums = self._workers.add_shares([local[:, :, share] for share in shares])
             for plane, summed in zip(planes, sums, strict=True):
                 plane[slots, shares[self._workers.rank]] = summed
         super()._search(round_, jobs)

@@ -49,6 +49,10 @@ ALONE: Workers = Alone()
 Exchange = Callable[[Sequence[Any]], list[Any]]
 """Sends item i to worker i, and returns what each worker sent to this one."""
 
+Check = Callable[[float], None]
+"""Called now and then with the seconds that a wait for the others has lasted. Raises to end it."""
+
+CHECK_SECONDS = 0.1
 SMALL_BYTES = 2**14  # up to this, one exchange of everything beats two of shares
 
 
@@ -79,7 +83,8 @@ class ThroughHost:
         array[...] = self._to_device(total.reshape(array.shape))
 
     def add_shares(self, shares: Sequence[Array]) -> Array:
-        return self._to_device(_sum(self._exchange([self._to_host(share) for share in shares])))
+        own = [np.ascontiguousarray(self._to_host(share)) for share in shares]
+        return self._to_device(_sum(self._exchange(own)))
 
 
 def _sum(arrays: Sequence[HostArray]) -> HostArray:

@@ -1,19 +1,17 @@
 """Runs a fit's callbacks on every worker, and keeps the workers in step."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from gpu_gbm.backend.workers import Workers
+from gpu_gbm.backend.workers import Check, Workers
 from gpu_gbm.callback import Callback, CallbackEnv, EarlyStopException, History
 
 
-def in_step(
-    callbacks: Iterable[Callback], workers: Workers, check: Callable[[], None]
-) -> list[Callback]:
+def in_step(callbacks: Iterable[Callback], workers: Workers, check: Check) -> list[Callback]:
     """With one that calls `check` before each iteration. Our own decide alike on every worker."""
 
     def checking(_: CallbackEnv) -> None:
-        check()
+        check(0)
 
     vars(checking)["before_iteration"] = True
     ours = CallbackEnv.__module__

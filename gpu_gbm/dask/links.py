@@ -1,9 +1,10 @@
 """Carries a fit's messages from worker to worker, over the connections that Dask listens for."""
 
 import asyncio
+import math
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Self
@@ -12,10 +13,13 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.protocol import to_serialize
 
+from gpu_gbm.backend.workers import CHECK_SECONDS, Check
 from gpu_gbm.errors import WorkerError
 
-SENT_BYTES = "gpu_gbm-sent-bytes"  # a metric of Dask's workers
-CHECK_SECONDS = 0.1
+SENT_BYTES, SENT_MESSAGES = (
+    "gpu_gbm-sent-bytes",
+    "gpu_gbm-sent-messages",
+)  # metrics of Dask's workers
 GRACE_SECONDS = 10  # for the client to hear why a worker left, before the others complain of it
 INLINE_BYTES = 2**16  # a longer message travels as a frame of its own, which is not copied
 
@@ -40,18 +44,11 @@ async def _receive(comm: Comm, fit: str, sender: int, receiver: int) -> None:
 
 
 class Links:
-    """One worker's links to the others of a fit. `check` raises if the fit was called off."""
+    """One worker's links to the others of a fit."""
 
-    def __init__(
-        self,
-        worker: Worker,
-        fit: str,
-        team: Sequence[str],
-        check: Callable[[], None],
-        patience: float,
-    ) -> None:
+    def __init__(self, worker: Worker, fit: str, team: Sequence[str], check: Check) -> None:
         self._worker, self._fit, self._team = worker, fit, team
-        self._check, self._patience, self.rank = check, patience, team.index(worker.address)
+        self._check, self.rank = check, team.index(worker.address)
         self._peers = [rank for rank in range(len(team)) if rank != self.rank]
         self._outboxes: dict[int, asyncio.Queue[Any]] = {p: asyncio.Queue() for p in self._peers}
         self._inboxes = {
@@ -78,16 +75,15 @@ class Links:
         return [item if at == self.rank else self._next(at) for at, item in enumerate(items)]
 
     def _next(self, peer: int) -> Any:
-        deadline = time.monotonic() + self._patience
-        trouble = f"sent nothing for {self._patience / 60:g} minutes, which is the time_out"
-        while time.monotonic() < deadline:
-            self._check()
+        began, deadline = time.monotonic(), math.inf
+        while (now := time.monotonic()) < deadline:
+            self._check(now - began)
             with suppress(Empty):
                 if (message := self._inboxes[peer].get(timeout=CHECK_SECONDS)) is not None:
                     return pickle.loads(message["pickle"])
-                deadline, trouble = time.monotonic() + GRACE_SECONDS, "is no longer connected"
+                deadline = now + GRACE_SECONDS
                 self._inboxes[peer] = SimpleQueue()  # whatever comes now is out of step
-        raise WorkerError(f"Worker {self._team[peer]} {trouble}.")
+        raise WorkerError(f"Worker {self._team[peer]} is no longer connected.")
 
     # On the worker's event loop
 
@@ -104,6 +100,7 @@ class Links:
                 await comm.write(opening | {"reply": False})
                 while message := await self._outboxes[peer].get():
                     self._worker.digest_metric(SENT_BYTES, await comm.write(message))
+                    self._worker.digest_metric(SENT_MESSAGES, 1)
             finally:
                 await comm.close()
         except OSError:

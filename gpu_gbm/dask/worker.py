@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from distributed import get_worker, secede
+from distributed import Status, get_worker, secede
 
 from gpu_gbm import devices, engine, log
 from gpu_gbm.backend import Backend
@@ -19,11 +19,13 @@ from gpu_gbm.dask.dataset import Share
 from gpu_gbm.dask.links import Links
 from gpu_gbm.dask.partitions import sliced
 from gpu_gbm.data.inputs import as_matrix
-from gpu_gbm.errors import DeviceError
+from gpu_gbm.errors import DeviceError, WorkerError
 from gpu_gbm.params import Params, override
 
 Values = Mapping[str, list[Any]]  # the parts of each field of a data set
 Outcome = tuple[Booster, list[History]]
+
+_CLOSING = Status.closing, Status.closed
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class _Member:
         self._rank = job.team.index(self._worker.address)
 
     def train(self, shares: Sequence[Share], values: Sequence[Values]) -> Outcome | None:
-        job, patience = self._job, 60 * self._job.parsed.time_out
-        links = Links(self._worker, job.name, job.team, self._check, patience)
+        job = self._job
+        links = Links(self._worker, job.name, job.team, self._check)
         with links, log.diverted(self._tell_client), log.verbosity(job.parsed.verbosity):
             input_gpu = as_matrix(sliced(values[0]["data"][0], 0, 1)).device_index
             backend, placement = self._place(links, input_gpu)
@@ -111,9 +113,11 @@ class _Member:
             )
         return backend, placement
 
-    def _check(self) -> None:
-        if self._task.state == "cancelled" or self._worker.status.name.startswith("clos"):
+    def _check(self, waited: float) -> None:
+        if self._task.state == "cancelled" or self._worker.status in _CLOSING:
             raise CalledOff
+        if waited > 60 * (minutes := self._job.parsed.time_out):
+            raise WorkerError(f"Another worker has not answered within time_out={minutes} minutes.")
 
     def _tell_client(self, level: int, message: str) -> None:
         if not self._rank:

@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     aliases: str  # separated by spaces
     range: str  # such as "> 0, <= 1"
     choices: Choices
+    instead: str  # of a refused one: what to use
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Declaration:
     aliases: str = ""
     range: str = ""
     choices: Choices | None = None
+    instead: str = ""
 
     def read(self, value: object) -> Any:
         """`value` in the declared type and range, with names made canonical."""
@@ -61,7 +63,8 @@ class Declaration:
 
     def require_built(self, value: Any) -> None:
         if self.role is Role.UNBUILT and value != self.default:
-            raise InputError(f"Parameter {self.name}={value!r} is not supported yet.")
+            ending = f". Use {self.instead}." if self.instead else " yet."
+            raise InputError(f"Parameter {self.name}={value!r} is not supported{ending}")
         if self.choices is not None:
             for name in [value] if isinstance(value, str) else value:
                 if name in self.choices.unbuilt:

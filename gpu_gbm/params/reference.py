@@ -20,7 +20,7 @@ are two aliases with different values.
 | runs | Says how to run; the model is the same at any value |
 | command | Acts only in LightGBM's form of the command line, `gpu-gbm key=value` |
 | accepted | Cannot change the result here, or belongs to a feature that is itself refused |
-| refused | Not built yet: any value but the default is an error |
+| refused | Not built: any value but the default is an error |
 
 `python -m gpu_gbm.params.reference > docs/parameters.md` writes this page from the declarations.
 """
@@ -50,6 +50,8 @@ def _row(declared: Declaration) -> str:
 
 def _meaning(declared: Declaration) -> Iterator[str]:
     yield declared.doc
+    if declared.instead:
+        yield f"Use {declared.instead}."
     if declared.range and declared.role in (Role.ACTS, Role.RUNS):
         yield f"Range: `{declared.range}`."
     if declared.choices:

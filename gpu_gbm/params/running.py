@@ -7,7 +7,7 @@ from gpu_gbm.params.declaration import acts, command, inert, runs, unbuilt
 
 _STORAGE = "Storage never changes the model."
 _PRECISION = "Training always runs at full precision."
-_WORKERS = "For several machines."
+_DASK = "`gpu_gbm.dask`"
 _COLUMN = "`name:NAME`, or a number that does not count the label's column"
 
 
@@ -53,12 +53,19 @@ class Device:
 class Workers:
     """Several GPUs and machines"""
 
-    num_gpu: int = unbuilt(1, "GPUs to train on.", range="> 0")
-    gpu_device_id_list: tuple[int, ...] = unbuilt((), "Which GPUs to train on.")
-    num_machines: int = unbuilt(1, "Machines to train on.", aliases="num_machine", range="> 0")
-    machines: tuple[str, ...] = unbuilt((), "Their addresses.", aliases="workers nodes")
+    num_gpu: int = unbuilt(1, "GPUs to train on.", range="> 0", instead=_DASK)
+    gpu_device_id_list: tuple[int, ...] = unbuilt((), "Which GPUs to train on.", instead=_DASK)
+    num_machines: int = unbuilt(
+        1, "Machines to train on.", aliases="num_machine", range="> 0", instead=_DASK
+    )
+    machines: tuple[str, ...] = unbuilt(
+        (), "Their addresses.", aliases="workers nodes", instead=_DASK
+    )
     machine_list_filename: str = unbuilt(
-        "", "A file of their addresses.", aliases="machine_list_file machine_list mlist"
+        "",
+        "A file of their addresses.",
+        aliases="machine_list_file machine_list mlist",
+        instead=_DASK,
     )
     tree_learner: str = runs(
         "serial",
@@ -70,9 +77,11 @@ class Workers:
         ),
     )
     top_k: int = runs(20, "Features that `voting` sums for each leaf.", aliases="topk", range="> 0")
-    local_listen_port: int = inert(12400, _WORKERS, aliases="local_port port", range="> 0")
+    local_listen_port: int = inert(
+        12400, "Dask's own ports are used.", aliases="local_port port", range="> 0"
+    )
     time_out: int = runs(120, "Minutes that a Dask worker waits for the others.", range="> 0")
-    pre_partition: bool = inert(False, _WORKERS, aliases="is_pre_partition")
+    pre_partition: bool = inert(False, "Dask places the rows.", aliases="is_pre_partition")
 
 
 @dataclass(frozen=True)
