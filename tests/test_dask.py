@@ -295,18 +295,17 @@ def test_bad_input_is_refused(client, table, call, message):
 
 
 def test_without_a_client_a_cluster_starts_that_only_this_machine_reaches(table, monkeypatch):
-    def no_client():
-        raise ValueError("No global client found")
-
     def listening():
         return {c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
-    monkeypatch.setattr("gpu_gbm.dask.cluster.get_client", no_client)
+    monkeypatch.setattr("distributed.client._get_global_client", lambda: None)
     monkeypatch.setattr("gpu_gbm.devices.gpu_addresses", lambda: ["one GPU"])
     with quick_starts():
         own = client_for(None)
     try:
-        assert lgb.dask.Dataset(da.from_array(table[0], 300), table[1]).client is own
+        (x, y), settings = table, QUICK | {"n_estimators": 1}
+        model = lgb.DaskLGBMRegressor(**settings).fit(da.from_array(x, 300), y)
+        assert (model.client_, text(model)) == (own, text(lgb.LGBMRegressor(**settings).fit(x, y)))
         assert [listening(), *own.run(listening).values()] == [{"127.0.0.1"}] * 2
     finally:
         own.close()

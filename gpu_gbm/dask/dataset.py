@@ -8,13 +8,13 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection
-from distributed import Client, Future, wait
+from distributed import Client, Future
 
 import gpu_gbm.data.dataset as local
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.workers import Workers
 from gpu_gbm.dask.cluster import client_for
-from gpu_gbm.dask.partitions import computed, joined, sliced
+from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
 from gpu_gbm.data.fields import query_starts, subset_rows
 from gpu_gbm.data.inputs import as_numbers, on_host
 from gpu_gbm.data.shard import Shard
@@ -106,7 +106,7 @@ class Dataset:
 
         Without a team, it is made of the workers that hold rows.
         """
-        wait(futures := self.parts["data"])
+        row_counts(self.client, futures := self.parts["data"])  # waits for them
         holders, sizes = self.client.who_has(futures), np.diff(self._renumbered(self._ranges))[:, 0]
         dealt: dict[str, list[int]] = {worker: [] for worker in team or ()}
         rows = dict.fromkeys(dealt, 0)

@@ -49,8 +49,14 @@ def computed(client: Client, collections: Mapping[str, Any]) -> dict[str, Partit
         persisted = client.persist([given[name] for name in names]) if names else []
         for name, collection in zip(names, persisted, strict=True):
             futures[name] = sorted(futures_of(collection), key=lambda future: future.key[1:])
-    sizes = client.gather({name: client.map(_row_count, own) for name, own in futures.items()})
-    return {name: Partitions(futures[name], starts_of(np, np.array(sizes[name]))) for name in given}
+    return {
+        name: Partitions(own, starts_of(np, row_counts(client, own)))
+        for name, own in futures.items()
+    }
+
+
+def row_counts(client: Client, pieces: list[Future]) -> HostArray:
+    return np.array(client.gather(client.map(_row_count, pieces)))
 
 
 def in_whole_rows(collection: Any, what: str) -> Any:
