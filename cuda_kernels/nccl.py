@@ -37,6 +37,7 @@ def linked(gpu: Gpu, host: Workers, check: Check) -> Iterator[Workers]:
         workers = ThroughNccl(gpu, host, check)
         try:
             yield workers
+            host.gather(None)  # a peer may still be receiving what this worker sent last
         finally:
             workers.close()
     finally:

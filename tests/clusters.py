@@ -9,6 +9,14 @@ import dask.array as da
 import dask.dataframe as dd
 from distributed.utils import get_mp_context
 
+# None of them may start CUDA, which does not survive a fork.
+SLOW_IMPORTS = [
+    "dask.dataframe",
+    "gpu_gbm.dask.estimators",
+    "gpu_gbm.cpu_fallback",
+    "tests.emulator",
+]
+
 
 @contextmanager
 def quick_starts():
@@ -20,7 +28,7 @@ def quick_starts():
     }
     with dask.config.set(settings):
         get_mp_context()  # which names its own modules to preload, the first time
-        multiprocessing.set_forkserver_preload(["tests.preloaded"])
+        multiprocessing.set_forkserver_preload(SLOW_IMPORTS)
         yield
 
 

@@ -1,10 +1,16 @@
-"""On a cluster of processes, however the rows are shared, the model is that of one machine."""
+"""On a cluster of processes, however the rows are shared, the model is that of one machine.
+
+Local calls come first, so that the workers find their kernels compiled.
+"""
 
 import os
 import pickle
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -13,6 +19,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import gpu_gbm as lgb
+from tests.conftest import EMULATED
+from tests.emulator import install
 from tests.tables import smooth
 
 distributed = pytest.importorskip("distributed")
@@ -36,7 +44,7 @@ GOSS = {"data_sample_strategy": "goss", "learning_rate": 0.6}
 
 @pytest.fixture(scope="module")
 def client():
-    with quick_starts(), local_client(n_workers=4, threads_per_worker=1) as client:
+    with quick_starts(), closing(local_client(n_workers=4, threads_per_worker=1)) as client:
         yield client
 
 
@@ -57,6 +65,12 @@ def frame(table):
     towns = np.array(["Pau", "Ayr", None, "Ulm", "Bra", "Ath"], object)[np.arange(ROWS) // 100]
     kinds = pd.Categorical(np.where(x[:, 1] > 0, "up", "down"))
     return pd.DataFrame({"a": x[:, 0], "town": towns, "kind": kinds, "b": x[:, 3]})
+
+
+@pytest.fixture
+def gpu_workers(client, cuda):
+    if EMULATED:
+        client.run(lambda: install().reset())
 
 
 def text(model):
@@ -93,7 +107,7 @@ def test_any_number_of_workers_give_the_local_model(client, table, learner, work
     own = {"categorical_feature": [4], "weight": np.arange(ROWS) % 4}
     if params.get("objective") == "lambdarank":
         y, own["group"] = grades(y), [5, 2, *[13] * 45, 8]  # most partitions end within a query
-    expected = text(lgb.train(params, lgb.Dataset(x, y, **own), 3))  # first, to compile only once
+    expected = text(lgb.train(params, lgb.Dataset(x, y, **own), 3))
     before = sent_bytes(client)
     train_set = lgb.dask.Dataset(dealt(client, x, CUTS, workers), da.from_array(y, 250), **own)
     model = lgb.dask.train(params | {"tree_learner": learner, "top_k": 5}, train_set, 3)
@@ -110,11 +124,33 @@ def test_voting_for_few_features_comes_close(client):
     assert errors[0] == pytest.approx(errors[1], rel=0.03)
 
 
-def test_workers_that_share_a_gpu_give_the_local_model(client, table, cuda, capsys):
+def test_workers_that_share_a_gpu_give_the_local_model(client, table, gpu_workers, capsys):
     (x, y), params = table, SAMPLED | {"device_type": "cuda:0", "verbose": 1}
     model = lgb.dask.train(params, lgb.dask.Dataset(dealt(client, x, CUTS, 2), y), 2)
     assert "through the host, because they share a GPU" in capsys.readouterr().out
     assert (model.device, text(model)) == ("cuda:0", text(lgb.train(SAMPLED, lgb.Dataset(x, y), 2)))
+
+
+def test_workers_take_a_gpu_each_and_none_may_be_left_without(client, table, gpu_workers, emulator):
+    def plug_in(cards):
+        """The stand-in for NCCL cannot reach another process."""
+        sys.modules["cupy.cuda.nccl"].available = False
+        sys.modules["tests.emulator"].machine.cards = cards
+
+    def device(env):
+        distributed.get_worker().used = env.model.device
+
+    (x, y), team, params = table, sorted(client.nthreads())[:2], QUICK | {"device_type": "auto"}
+    train_set = lgb.dask.Dataset(dealt(client, x, CUTS, 2), y)
+    client.run(plug_in, emulator.cards)
+    model = lgb.dask.train(params, train_set, 1, callbacks=[device])
+    assert text(model) == text(lgb.train(QUICK, lgb.Dataset(x, y), 1))
+    used = client.run(lambda dask_worker: dask_worker.used, workers=team)
+    assert [used[worker] for worker in team] == ["cuda:0", "cuda:1"]
+    client.run(plug_in, (), workers=team[1:])
+    with pytest.raises(lgb.DeviceError, match=f"{team[1]} has no usable GPU"):
+        lgb.dask.train(params, train_set, 1)
+    client.run(plug_in, emulator.cards)
 
 
 @pytest.mark.parametrize(
@@ -131,8 +167,8 @@ def test_workers_without_training_rows_stay_out(client, table, cuts):
     x, y = table
     train_set = lgb.dask.Dataset(dealt(client, x, cuts, 3), y)
     valid = lgb.dask.Dataset(dealt(client, x, CUTS, 4), y)
-    model = lgb.dask.train(QUICK, train_set, 2, valid)
     local = lgb.train(QUICK, lgb.Dataset(x, y), 2, lgb.Dataset(x, y))
+    model = lgb.dask.train(QUICK, train_set, 2, valid)
     assert (text(model), model.best_score, model.params) == (
         text(local),
         local.best_score,
@@ -187,7 +223,7 @@ def test_a_classifier_on_a_frame(client, table, frame):
     for method in ("predict", "predict_proba", "decision_function"):
         lazy = getattr(model, method)(X)
         assert isinstance(lazy, da.Array)
-        np.testing.assert_array_equal(lazy.compute(), getattr(local, method)(frame))
+        np.testing.assert_array_equal(getattr(local, method)(frame), lazy.compute())
     assert model.score(X, labels) == local.score(frame, y)
 
     assert (
@@ -203,12 +239,12 @@ def test_a_regressor_on_a_sparse_matrix_holds_rows_out_and_continues(client, tab
     settings = SAMPLED | {"n_estimators": 2, "validation_fraction": 0.01}
     X, model, local = dealt(client, x, CUTS, 4), None, None
     for _ in range(2):
-        model = lgb.DaskLGBMRegressor(**settings).fit(X, y, init_model=model)
         local = lgb.LGBMRegressor(**settings).fit(x, y, init_model=local)
+        model = lgb.DaskLGBMRegressor(**settings).fit(X, y, init_model=model)
         assert (text(model), model.evals_result_) == (text(local), local.evals_result_)
-    np.testing.assert_array_equal(model.predict(X).compute(), local.predict(x))
-    shap = model.predict(X, pred_contrib=True).compute()
-    np.testing.assert_array_equal(shap.toarray(), local.predict(x, pred_contrib=True).toarray())
+    np.testing.assert_array_equal(local.predict(x), model.predict(X).compute())
+    shap = local.predict(x, pred_contrib=True).toarray()
+    np.testing.assert_array_equal(shap, model.predict(X, pred_contrib=True).compute().toarray())
 
 
 @pytest.mark.parametrize("fraction", [None, 0.3])
@@ -221,10 +257,8 @@ def test_a_ranker(client, table, fraction):
         return model.fit(X, y, group=group, eval_set=[(X, y)], eval_group=[group], eval_at=[3])
 
     X = dealt(client, x, CUTS, 3)
-    model, local = (
-        fit(lgb.DaskLGBMRanker, X, da.from_array(group, 7)),
-        fit(lgb.LGBMRanker, x, group),
-    )
+    local = fit(lgb.LGBMRanker, x, group)
+    model = fit(lgb.DaskLGBMRanker, X, da.from_array(group, 7))
     assert (text(model), model.evals_result_) == (text(local), local.evals_result_)
     leaves = lgb.dask.predict(model.booster_, X.rechunk((200, 2)), pred_leaf=True)
     assert leaves.shape == (ROWS, model.n_iter_)
@@ -302,20 +336,31 @@ def test_without_a_client_a_cluster_starts_that_only_this_machine_reaches(table,
     monkeypatch.setattr("gpu_gbm.devices.gpu_addresses", lambda: ["one GPU"])
     with quick_starts():
         own = client_for(None)
-    try:
+    with closing(own):
         (x, y), settings = table, QUICK | {"n_estimators": 1}
         model = lgb.DaskLGBMRegressor(**settings).fit(da.from_array(x, 300), y)
         assert (model.client_, text(model)) == (own, text(lgb.LGBMRegressor(**settings).fit(x, y)))
         assert [listening(), *own.run(listening).values()] == [{"127.0.0.1"}] * 2
-    finally:
-        own.close()
 
 
 def test_the_benchmark_counts_fewer_bytes_for_voting(client):
-    problem = smooth(400, 2000)
-    work = Workload("regression", problem.x.round(1), problem.y, leaves=3, min_hessian=1)
+    problem = smooth(100, 2000)
+    work = Workload("regression", (2 * problem.x).round(), problem.y, leaves=3, min_hessian=1)
     data, voting = (traffic.measure(client, work, learner, 1) for learner in ("data", "voting"))
     assert data.bytes > bars.VOTING_SAVING * voting.bytes > 0
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor", "Ranker"])
+def test_the_estimators_take_lightgbms_arguments(kind):
+    ours, theirs = (
+        getattr(lib, f"DaskLGBM{kind}") for lib in (lgb, pytest.importorskip("lightgbm"))
+    )
+    for method in {"__init__", "fit", "predict", "predict_proba", "to_local"} & vars(theirs).keys():
+        own, wanted = (signature(getattr(cls, method)).parameters for cls in (ours, theirs))
+        named = [p for p in wanted.values() if p.kind is not p.VAR_KEYWORD]
+        assert [own[p.name].default for p in named] == [p.default for p in named]
+        in_order = [p.name for p in named if p.kind is not p.KEYWORD_ONLY]
+        assert list(own)[: len(in_order)] == in_order
 
 
 def test_a_killed_worker_raises_and_the_checkpoint_resumes(client, table, tmp_path):
