@@ -18,7 +18,7 @@ from distributed import Client
 import gpu_gbm.dask
 from bench import bars, variants, workloads
 from bench.workloads import Workload
-from gpu_gbm.dask.cluster import local_client
+from gpu_gbm.dask.cluster import local_cluster
 from gpu_gbm.dask.links import SENT_BYTES, SENT_MESSAGES
 
 LEARNERS = ("data", "feature", "voting")
@@ -94,7 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
 
     found, rows = {}, []
-    with local_client(n_workers=options.workers, threads_per_worker=1) as client:
+    cluster = local_cluster(n_workers=options.workers, threads_per_worker=1)
+    with cluster, Client(cluster) as client:
         for recipe, size in ((tall, 500_000), (wide, 20_000)):
             work = recipe(workloads.Draw(0), round(size * options.scale))
             title = f"{len(work.y):,} x {work.x.shape[1]:,}, {work.leaves} leaves"

@@ -31,7 +31,7 @@ import psutil  # noqa: E402
 
 from bench import bars, traffic  # noqa: E402
 from bench.workloads import Workload  # noqa: E402
-from gpu_gbm.dask.cluster import client_for, local_client  # noqa: E402
+from gpu_gbm.dask.cluster import client_for, local_cluster  # noqa: E402
 from gpu_gbm.dask.links import SENT_BYTES  # noqa: E402
 from gpu_gbm.dask.worker import spread  # noqa: E402
 from tests.clusters import dealt, quick_starts  # noqa: E402
@@ -44,7 +44,11 @@ GOSS = {"data_sample_strategy": "goss", "learning_rate": 0.6}
 
 @pytest.fixture(scope="module")
 def client():
-    with quick_starts(), closing(local_client(n_workers=4, threads_per_worker=1)) as client:
+    with (
+        quick_starts(),
+        local_cluster(n_workers=4, threads_per_worker=1) as cluster,
+        closing(distributed.Client(cluster)) as client,
+    ):
         yield client
 
 
@@ -336,7 +340,7 @@ def test_without_a_client_a_cluster_starts_that_only_this_machine_reaches(table,
     monkeypatch.setattr("gpu_gbm.devices.gpu_addresses", lambda: ["one GPU"])
     with quick_starts():
         own = client_for(None)
-    with closing(own):
+    with own.cluster, closing(own):
         (x, y), settings = table, QUICK | {"n_estimators": 1}
         model = lgb.DaskLGBMRegressor(**settings).fit(da.from_array(x, 300), y)
         assert (model.client_, text(model)) == (own, text(lgb.LGBMRegressor(**settings).fit(x, y)))
