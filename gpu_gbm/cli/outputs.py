@@ -112,6 +112,7 @@ def _write_text(table: pa.Table, file: BinaryIO, delimiter: str, header: bool) -
     names = _defused(pa.array(table.column_names)).to_pylist()
     try:
         safe = pa.table([_defused(column) for column in table.columns], names=names)
+        safe = safe.combine_chunks()  # after an empty chunk, pyarrow 18 repeats the header
         csv.write_csv(safe, file, csv.WriteOptions(include_header=header, delimiter=delimiter))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"A column cannot be written as text ({error}). Use .parquet.") from error
