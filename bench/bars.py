@@ -76,6 +76,9 @@ FIRST_RUN_SECONDS, LATER_RUN_SECONDS = 15.0, 2.0
 # The bytes that data-parallel workers send for a tree of 2,000 features, over those of voting.
 VOTING_SAVING = 10.0
 
+# How much faster than its job a step's time or memory may grow. Larger data leaves the caches.
+GROWTH_SLACK = 2.0
+
 # How far a test score may fall behind LightGBM's, as a share of it.
 QUALITY_MARGIN = 0.005
 

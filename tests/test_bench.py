@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("sklearn")
 
-from bench import objectives, prediction, speed, streaming, workloads
+from bench import objectives, prediction, scaling, speed, streaming, workloads
 from bench.report import Report, mean_verdicts
 from bench.trial import NoResult, Result
 from tests.losses import BUILT_IN
@@ -33,6 +33,17 @@ def test_one_command_times_us_and_a_peer_and_shows_a_refusal(capsys, tmp_path):
     assert re.search(r"gpu_gbm-cpu( +\d+\.\d+){4} +[\d,]+ +- +\d+\.\d\dx", printed)
     assert re.search(r"lightgbm-cpu .* 1\.00x", printed)
     assert re.search(r"gpu_gbm-cpu +refused: .*num_leaves", printed)
+
+
+def test_scaling_names_a_step_that_outgrows_its_job(monkeypatch, capsys):
+    def scores_of_all_pairs(model, x, **_):
+        return np.ones((len(x), len(x)))
+
+    monkeypatch.setitem(scaling.AXES, "rows", scaling.Job(rows=100, trees=1))
+    monkeypatch.setattr(scaling, "REPEAT_SECONDS", 1e-9)
+    monkeypatch.setattr("gpu_gbm.Booster.predict", scores_of_all_pairs)
+    assert scaling.main(["rows"]) == 1
+    assert "predict along rows" in capsys.readouterr().out
 
 
 def report_of(name, results, trees=100, scale=1):
