@@ -32,7 +32,7 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     )
     backend = devices.select(params, dataset.device_index).backend
     with backend.active():
-        targets = Targets(backend, dataset.table(backend, params))
+        targets = Targets(backend, dataset.outcomes(backend, params))
         leaves, decay_rate = backend.to_device(leaves), params.refit_decay_rate
         forest = refit(
             backend, params, model.forest, model.base_scores, targets, leaves, decay_rate

@@ -44,7 +44,7 @@ class Training:
 
     def __init__(self, settings: Mapping[str, Any], train_set: Dataset, earlier: Model | None):
         self._settings, self.params = dict(settings), Params.parse(settings)
-        names, named = tuple(train_set.get_feature_name()), train_set.named
+        names, named = train_set.names, train_set.named
         self._earlier = earlier = earlier if earlier and earlier.iterations else None
         codings, loose = None, earlier.schema.loose_labels if earlier else ()
         if earlier:
@@ -65,7 +65,7 @@ class Training:
                 scores = self._earlier_scores(train_set)
                 start = Earlier(earlier.forest, earlier.base_scores, earlier.state, scores)
             table = train_set.table(backend, self.params, codings)
-            self._table = replace(table, names=names if named else None)
+            self._table = replace(table, names=tuple(names) if named else None)
             self._trainer = Trainer(backend, self.params, self._table, start)
         self._callers = [Caller(backend, train_set, self._table)]
         self._versions = [train_set.version]

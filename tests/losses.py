@@ -7,7 +7,7 @@ import numpy as np
 import gpu_gbm as lgb
 from gpu_gbm.boosting import loss, objectives
 from gpu_gbm.boosting.targets import Targets
-from gpu_gbm.data.table import Table
+from gpu_gbm.data.table import Outcomes
 from gpu_gbm.params import Params
 from gpu_gbm.params.choices import OBJECTIVES
 from tests.tables import Problem
@@ -51,9 +51,7 @@ def targets_of(backend, label, weight=None, group=None, position=None):
     def moved(array, dtype):
         return None if array is None else backend.to_device(np.asarray(array, dtype))
 
-    table = Table(
-        data=None,
-        bins=None,
+    table = Outcomes(
         label=moved(label, float),
         weight=moved(weight, float),
         query_starts=None if group is None else np.cumsum([0, *group]),

@@ -78,7 +78,7 @@ def test_a_corrupt_matrix_is_refused(place, form, array, place_in_it, value, mes
     [
         (scipy.sparse.csr_array(DENSE.astype(complex)), "not complex128"),
         (scipy.sparse.coo_array(DENSE[1]), "2 dimensions"),
-        (scipy.sparse.coo_array((3, 2**31)), r"fewer than 2\*\*31"),
+        (scipy.sparse.coo_array((3, 2**31)), "columns are over the limit"),
     ],
 )
 def test_other_sparse_input_is_refused(given, message):

@@ -17,7 +17,7 @@ class SparseMatrix:
     repeats, and all are in range. What is not stored is zero; what is may be zero or NaN too.
     """
 
-    shape: tuple[int, int]  # rows and columns, each below 2**31
+    shape: tuple[int, int]  # rows and columns, within the limits
     by_row: bool
     starts: Array  # int64, from 0; line i owns the entries from starts[i] up to starts[i + 1]
     indices: Array  # int32: each entry's column if `by_row`, and otherwise its row

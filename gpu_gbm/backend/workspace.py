@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpu_gbm import limits
 from gpu_gbm.backend import rounds
 from gpu_gbm.backend.binned import BinnedData, Layout
 from gpu_gbm.backend.growth import GROWN_BRANCH, GROWN_LEAF, GrowthSettings
@@ -74,6 +75,7 @@ class Workspace:
         features = data.layout.features
         most_levels = np.max(features["bins"], where=features["categorical"] != 0, initial=0)
         sizes["set_size"] = min(rules["max_set"], most_levels // 2)
+        limits.SET_SIZE.check(int(sizes["set_size"]))
         for name in ("route_chunk", "min_chunk", "max_chunk"):
             sizes[name] = getattr(traits, name)
 

@@ -36,6 +36,7 @@ class Scores:
         self._backend, self._data, self._offsets = backend, table.data, table.init_score
         self.targets = Targets(backend, table)
         self.totals = backend.xp.zeros((classes, table.data.rows)) if totals is None else totals
+        self._is_lent = False
         if self._offsets is not None and len(self._offsets) != classes:
             raise InputError(f"init_score has {len(self._offsets)} scores a row, not {classes}.")
 
@@ -45,12 +46,20 @@ class Scores:
 
     def add(self, classes: range, leaves: Array, values: Array, factor: float) -> None:
         """Add `factor * values[tree, leaves[tree, row]]`, for one tree of each of `classes`."""
+        if self._is_lent:
+            self.totals.fill(0)
+            self._is_lent = False
         totals = self.totals[classes.start : classes.stop]
         self._backend.fuse(_plus_leaf)(totals, leaves, values, factor, out=totals)
 
-    def without_trees(self, bases: Sequence[float]) -> Array:
+    def before_trees(self, bases: Sequence[float]) -> Array:
+        """`without_trees`, while there are none. It borrows `totals` until the first `add`."""
+        self._is_lent = True
+        return self.without_trees(bases, out=self.totals)
+
+    def without_trees(self, bases: Sequence[float], out: Array | None = None) -> Array:
         arguments = self._offsets, self._backend.to_device(np.array(bases))
-        return self._backend.fuse(_constant)(*arguments, out=self._new())
+        return self._backend.fuse(_constant)(*arguments, out=self._new() if out is None else out)
 
     def with_trees(self, averaged_over: int = 1) -> Array:
         """Possibly `totals` itself."""

@@ -14,7 +14,7 @@ from gpu_gbm.backend.ranking import Queries
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.workers import ALONE
 from gpu_gbm.data.shard import WHOLE, Shard
-from gpu_gbm.data.table import Table
+from gpu_gbm.data.table import Outcomes
 from gpu_gbm.errors import InputError
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def _is_within(label: Value, lowest: Value, highest: Value, whole: Value) -> Val
 
 
 class Targets:
-    def __init__(self, backend: Backend, table: Table) -> None:
+    def __init__(self, backend: Backend, table: Outcomes) -> None:
         self.backend, self.rows = backend, len(table.label)
         self.label, self.weight, self.init_score = table.label, table.weight, table.init_score
         self.query_starts, self.position = table.query_starts, table.position

@@ -194,7 +194,7 @@ class Trainer:
 
     def _current(self, table: Scores) -> Array:
         if not self.iterations:
-            return table.without_trees(self.base_scores)
+            return table.before_trees(self.base_scores)
         return table.with_trees(self.iterations if self.averages else 1)
 
     def _grow(

@@ -1,20 +1,20 @@
 """Keeps a Dataset's raw values, and the codes that were last made from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
-from gpu_gbm import devices, log
+from gpu_gbm import devices, limits, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.workers import Workers
 from gpu_gbm.data.bins import Recipe, find_bins
 from gpu_gbm.data.bundling import Storage
 from gpu_gbm.data.cache import Cached
-from gpu_gbm.data.columns import categorical_mask, default_names
+from gpu_gbm.data.columns import categorical_mask
 from gpu_gbm.data.fields import Fields
 from gpu_gbm.data.inputs import Matrix
 from gpu_gbm.data.matching import training_codings
@@ -24,10 +24,10 @@ from gpu_gbm.data.shard import Shard
 from gpu_gbm.data.sources import Source, coded_source
 from gpu_gbm.data.storing import store, take_codes
 from gpu_gbm.data.stream import rows_of
-from gpu_gbm.data.table import Bins, Table
+from gpu_gbm.data.table import Bins, Outcomes, Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.coding import Codings
-from gpu_gbm.model.schema import Schema
+from gpu_gbm.model.schema import DefaultNames, Schema
 from gpu_gbm.params import Params
 
 
@@ -44,6 +44,7 @@ class Binnable(Fields):
     def _start(
         self, shape: tuple[int, int], params: Mapping[str, Any] | None, free_raw_data: bool | None
     ) -> None:
+        limits.check_shape(shape)
         super().__init__(shape[0])
         self.data = None
         self.params = dict(params or {})
@@ -78,6 +79,10 @@ class Binnable(Fields):
         binned = self._bin(backend, params, Storage.of(params), earlier)
         return Table(binned.data, binned.bins, names=self._feature_names(), **fields)
 
+    def outcomes(self, backend: Backend, params: Params) -> Outcomes:
+        """The part of `table` that needs no bins."""
+        return Outcomes(**self._load_fields(backend, params.num_class))
+
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
         """The same, with the bins and the column order of `reference_table`."""
         fields, names = self._load_fields(backend, params.num_class), reference_table.names
@@ -97,8 +102,12 @@ class Binnable(Fields):
         """Whether the feature names came from the user."""
         return self._feature_names() is not None
 
+    @property
+    def names(self) -> Sequence[str]:
+        return self._feature_names() or DefaultNames(self._columns)
+
     def get_feature_name(self) -> list[str]:
-        return list(self._feature_names() or default_names(self._columns))
+        return list(self.names)
 
     def _lineage(self) -> list[Self]:
         return [self, *(self.reference._lineage() if self.reference else [])]
@@ -141,9 +150,7 @@ class Binnable(Fields):
         rows = sample_rows(backend, self._rows, size, seed, weight if has_zeros else None, shard)
         headings = shard.team.gather(Heading(self._columns, self._names, self._codings))
         own = reduce(lambda one, other: one.united(other, "workers' rows"), headings).codings
-        codings, categorical = training_codings(
-            own, earlier, self._declared(params), self.get_feature_name()
-        )
+        codings, categorical = training_codings(own, earlier, self._declared(params), self.names)
         recipe, storage = Recipe.of(params, rows, categorical, codings), Storage.of(params)
         sources = np.arange(self._columns)
         if known := self._bins_by(recipe):
@@ -160,7 +167,7 @@ class Binnable(Fields):
     def _bin_like(
         self, backend: Backend, bins: Bins, names: tuple[str, ...] | None, storage: Storage | None
     ) -> Cached:
-        schema = Schema(names or ("",) * len(bins.categorical), bool(names), ())
+        schema = Schema(names or DefaultNames(len(bins.categorical)), bool(names), ())
         return self._codes(backend, bins, schema.locate(self._names, self._columns), storage)
 
     def _codes(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.binned import NARROW_CODES
 from gpu_gbm.backend.binning import REQUEST, ZERO
 from gpu_gbm.backend.records import HostArray
@@ -17,7 +18,6 @@ from gpu_gbm.model.forest import MISSING_NAN, MISSING_NONE, MISSING_ZERO
 from gpu_gbm.params import Params
 from gpu_gbm.params.declaration import INT_MAX
 
-LARGEST_CATEGORY = 2**53  # float64 holds every integer up to this
 COVERAGE = np.float32(0.99)  # categories get bins beyond `max_bin` until they cover this share
 CATCH_ALL = -1.0  # the "category" of bin 0
 
@@ -114,7 +114,7 @@ def _requests(recipe: Recipe) -> HostArray:
 
 
 def _check_categories(levels: HostArray, names: Sequence[str] | None) -> None:
-    huge = levels[levels["category"] > LARGEST_CATEGORY]
+    huge = levels[levels["category"] > limits.CATEGORY]
     if len(huge):
         category, feature, _ = np.sort(huge, order=["feature", "category"])[0].item()
         raise InputError(

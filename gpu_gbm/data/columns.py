@@ -8,10 +8,7 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
-
-
-def default_names(columns: int) -> list[str]:
-    return [f"Column_{index}" for index in range(columns)]
+from gpu_gbm.model.schema import DefaultNames
 
 
 def checked_names(given: Iterable[object], columns: int) -> tuple[str, ...]:
@@ -42,7 +39,7 @@ def column_numbers(
 ) -> list[int]:
     numbers, found = {}, []
     if any(isinstance(column, str) for column in chosen):
-        numbers = {name: number for number, name in enumerate(names or default_names(columns))}
+        numbers = {name: number for number, name in enumerate(names or DefaultNames(columns))}
     for column in chosen:
         if isinstance(column, str):
             if column not in numbers:

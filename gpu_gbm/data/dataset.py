@@ -11,7 +11,7 @@ from gpu_gbm.data import saved
 from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.binnable import Binnable, is_auto
 from gpu_gbm.data.bins import max_bins
-from gpu_gbm.data.columns import checked_names, column_numbers, default_names
+from gpu_gbm.data.columns import checked_names, column_numbers
 from gpu_gbm.data.fields import NAMES, subset_rows
 from gpu_gbm.data.from_file import FromFile, is_path
 from gpu_gbm.data.inputs import as_matrix, dense, is_frame, on_host
@@ -20,6 +20,7 @@ from gpu_gbm.data.layout import StorageSummary, bin_counts
 from gpu_gbm.data.scanning import scan
 from gpu_gbm.data.stream import Stream, in_memory
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.schema import DefaultNames
 from gpu_gbm.params import canonical
 
 
@@ -97,7 +98,7 @@ class Dataset(Binnable, FromFile):
         raw = (in_memory(side.raw_matrix("add_features_from")) for side, _ in sides)
         data, matrix = side_by_side(*raw)
         if self._names or other._names:
-            lists = (side._names or default_names(side._columns) for side, _ in sides)
+            lists = (side._names or DefaultNames(side._columns) for side, _ in sides)
             self._names = tuple(joined_names(*lists))
 
         self.data, self._matrix, self._columns = data, matrix, len(categorical)

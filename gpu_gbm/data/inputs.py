@@ -16,6 +16,7 @@ from gpu_gbm.backend.sparse import SparseMatrix, moved
 from gpu_gbm.data.by_column import Columns
 from gpu_gbm.data.sparse_input import read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
+from gpu_gbm.limits import check_shape
 from gpu_gbm.model.coding import NUMBERS, Codings
 from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params
@@ -54,6 +55,7 @@ def unwrapped(data: Any) -> Any:
 def as_matrix(data: Any, schema: Schema | None = None) -> Matrix:
     """Accept arrays, sparse matrices, lists of rows and frames, of which `schema` picks columns."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in _NUMERIC:
+        check_shape(data.shape)
         return Matrix(data, None, None)
     if isinstance(data, Matrix):
         return data
@@ -67,7 +69,7 @@ def as_matrix(data: Any, schema: Schema | None = None) -> Matrix:
             f"data frame, not {type(data).__name__}. For batches of those, use gpu_gbm.Batches."
         )
     values, device_index = as_numbers(data, "data")
-    _check_shape(values.shape)
+    check_shape(values.shape)
     return Matrix(values, None, device_index)
 
 
@@ -132,13 +134,6 @@ def take_rows(values: Array, device_index: int | None, rows: HostArray) -> Array
         return values[xp.asarray(rows)]
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise InputError(
-            f"The data must have 2 dimensions, rows and columns, but its shape is {shape}."
-        )
-
-
 def _check_type(dtype: np.dtype[Any], what: str) -> None:
     if dtype.kind not in _NUMERIC:
         held = "text" if dtype.kind in "SUT" else dtype
@@ -153,7 +148,7 @@ def _plain(matrix: Matrix, what: str) -> Matrix:
 
 
 def _from_sparse(data: Any) -> Matrix:
-    _check_shape(data.shape)
+    check_shape(data.shape)
     _check_type(data.dtype, "data")
     stored = getattr(data, "data", None)  # SciPy's DOK has none
     device_index = as_numbers(stored, "data")[1] if hasattr(stored, "get") else None

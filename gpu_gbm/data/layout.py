@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.binned import FEATURE, NARROW_CODES, UNSTORED, Layout
 from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import HostArray
@@ -85,6 +86,7 @@ def plan_layout(features: HostArray, zero_bin: HostArray, homes: HostArray) -> L
     code_starts = starts_of(np, codes[sparse])
     features["column"][sparse], features["first_code"][sparse] = len(sizes), code_starts[:-1]
 
+    limits.CELLS.check(int(sizes.sum() + code_starts[-1]))
     column_cells = starts_of(np, sizes[order]).astype(np.int32)
     features["first_cell"] = (column_cells[features["column"]] + features["first_code"]) * stored
     return Layout(features, column_cells, int(np.sum(sizes <= NARROW_CODES)), int(code_starts[-1]))

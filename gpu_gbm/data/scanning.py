@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.data.batches import Batches
@@ -51,6 +52,7 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
             piles[name].add(values)
         marks.append(batch.mark())
         rows += len(matrix.values)
+        limits.ROWS.check(rows)
         is_sparse |= isinstance(matrix.values, SparseMatrix)
         has_frames |= matrix.codings is not None
     if heading is None:

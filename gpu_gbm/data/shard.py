@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.workers import ALONE, Workers
@@ -84,6 +85,7 @@ class Shard:
         firsts, ends = np.sort(np.concatenate(by_worker), axis=0).T
         if firsts[0] or np.any(firsts[1:] != ends[:-1]):
             raise InputError("The workers' row_ranges must cover the table's rows, each once.")
+        limits.ROWS.check(int(ends[-1]))
 
 
 WHOLE = Shard()

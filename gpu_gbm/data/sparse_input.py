@@ -20,8 +20,6 @@ _COMPRESSED = ("csr", "csc")
 
 def read_sparse(xp: Any, data: Any) -> SparseMatrix:
     """`xp` is the array module of the arrays in `data`."""
-    if max(data.shape) >= 2**31:
-        raise InputError(f"A sparse matrix needs fewer than 2**31 rows and columns: {data.shape}.")
     if data.format == "coo":
         _check_coordinates(data)
         if xp is not np:

@@ -29,15 +29,12 @@ class Bins:
     codings: Codings = field(default_factory=dict)  # how a frame's values became these numbers
 
 
-@dataclass(frozen=True)
-class Table:
-    """A constructed Dataset. Its arrays are in the back end's memory and are never written to."""
+@dataclass(frozen=True, kw_only=True)
+class Outcomes:
+    """A Dataset without its features. The arrays are in the back end's memory, and never change."""
 
-    data: BinnedData
-    bins: Bins
     label: Array  # float64, finite
     weight: Array | None  # float64, finite, not negative and not all zero
-    names: tuple[str, ...] | None = None  # of the features, if the user gave any
     init_score: Array | None = None  # float64 [class, row], finite
     query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows
     position: Array | None = None  # int32: where each row was shown, numbered from 0 without gaps
@@ -49,3 +46,12 @@ class Table:
     def shards(self) -> Workers:
         """The workers whose rows together make the table."""
         return ALONE if self.row_ranges is None else self.workers
+
+
+@dataclass(frozen=True)
+class Table(Outcomes):
+    """A constructed Dataset."""
+
+    data: BinnedData
+    bins: Bins
+    names: tuple[str, ...] | None = None  # of the features, if the user gave any

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.model.forest import run_starts
 
@@ -14,6 +15,7 @@ def pack(members: HostArray, sizes: HostArray, highest: HostArray) -> tuple[Host
     Returns all the words, and where each set's begin followed by their number.
     """
     starts = run_starts(highest // WORD_BITS + 1)
+    limits.CATEGORY_WORDS.check(int(starts[-1]))
     words = np.zeros(starts[-1], np.uint32)
     word, bit = np.divmod(members, WORD_BITS)
     np.bitwise_or.at(words, np.repeat(starts[:-1], sizes) + word, (1 << bit).astype(np.uint32))

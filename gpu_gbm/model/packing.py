@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend import prediction as packed
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.model import bitsets
@@ -19,6 +20,7 @@ _KINDS = 3
 
 
 def pack(forest: Forest, classes: int) -> packed.PackedForest:
+    limits.FOREST_LEAVES.check(len(forest.leaves))
     branches = forest.branches
     categorical = branches["decision_type"] & CATEGORICAL != 0
     numerical, set_sizes = ~categorical, branches["category_count"][categorical]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,22 @@ UNUSED = "none"  # the range of a feature that cannot be split
 def plain_name(name: str) -> str:
     """A column name as LightGBM's format can hold it."""
     return _UNSAFE.sub("_", name)
+
+
+@dataclass(frozen=True)
+class DefaultNames(Sequence[str]):
+    """Of columns that have none. They are spelled only when read, as there may be millions."""
+
+    columns: int
+
+    def __len__(self) -> int:
+        return self.columns
+
+    def __getitem__(self, index: Any) -> Any:
+        return f"Column_{range(self.columns)[index]:d}"
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"Column_{index}" for index in range(self.columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +59,7 @@ class Ranges:
 
 @dataclass(frozen=True)
 class Schema:
-    names: tuple[str, ...]
+    names: Sequence[str]  # a tuple, if `named`
     named: bool  # whether the user gave the names; if not, columns are taken by position
     ranges: Iterable[str]  # the file's `feature_infos`: each column's range or categories
     codings: Codings = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpu_gbm import limits
 from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
 from gpu_gbm.params.declaration import acts, command, inert, unbuilt
 
@@ -57,7 +58,7 @@ class Trees:
         31,
         "The most leaves in a tree.",
         aliases="num_leaf max_leaves max_leaf max_leaf_nodes",
-        range="> 1, <= 131072",
+        range=f"> 1, <= {limits.LEAVES}",
     )
     grow_policy: str = acts(
         "leafwise",
@@ -211,7 +212,9 @@ class Constraints:
 class Objectives:
     """Objectives"""
 
-    num_class: int = acts(1, "Classes, for multiclass.", aliases="num_classes", range="> 0")
+    num_class: int = acts(
+        1, "Classes, for multiclass.", aliases="num_classes", range=f"> 0, <= {limits.CLASSES}"
+    )
     sigmoid: float = acts(
         1.0, "The slope of the link in binary, multiclassova and lambdarank.", range=FINITE
     )
