@@ -157,7 +157,7 @@ def test_a_forked_child_fits_on_the_cpu(device):
     expected = fit({"device": device}).model_to_string()
 
     def child():
-        booster = fit({"num_threads": 2})
+        booster = fit({"num_threads": 2, "device": "auto" if device == "cuda" else "cpu"})
         sys.exit((booster.device, booster.model_to_string()) != ("cpu", expected))
 
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
