@@ -51,7 +51,8 @@ def _header(model: Model, trees: list[str], remapped: bool) -> Iterator[str]:
         yield f"objective={model.objective}"
     if model.average_output:
         yield "average_output"
-    yield "feature_names=" + " ".join(map(plain_name, model.schema.names))
+    names = model.schema.names
+    yield "feature_names=" + " ".join(map(plain_name, names) if model.schema.named else names)
     if model.monotone_constraints:
         yield f"monotone_constraints={model.monotone_constraints}"
     yield "feature_infos=" + " ".join(model.schema.ranges)
