@@ -37,9 +37,13 @@ def is_stream(path: Path) -> bool:
 
 def require_writable(path: Path) -> None:
     """A rename would replace even a file that its owner has protected."""
-    needed = () if is_stream(path) else (path, path.resolve().parent)
+    needed = () if is_stream(path) else (path, _behind_links(path).parent)
     if refusing := [each for each in needed if each.exists() and not os.access(each, os.W_OK)]:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(refusing[0]))
+
+
+def _behind_links(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `resolve` raises a RuntimeError for a loop
 
 
 def _streaming(path: Path) -> BinaryIO:
@@ -51,7 +55,7 @@ def _streaming(path: Path) -> BinaryIO:
 
 @contextmanager
 def _drafting(path: Path) -> Iterator[BinaryIO]:
-    target = path.resolve()  # a link stays a link
+    target = _behind_links(path)  # a link stays a link
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:

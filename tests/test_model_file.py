@@ -167,6 +167,11 @@ def test_damage_is_named(old, new, message):
         lgb.Booster(model_str=VERSION_1.replace(old, new))
 
 
+def test_parameters_that_cannot_be_read_are_passed_over():
+    nested = "[interaction_constraints: " + "[" * 10_000 + "]\n[seed: 1]\ngpu_gbm:"
+    assert lgb.Booster(model_str=VERSION_1.replace("gpu_gbm:", nested)).params == {"seed": 1}
+
+
 def test_an_edited_file_is_refused_or_safe_to_walk():
     rng, x = np.random.default_rng(0), probing_data(0, 9)
     text = writer.to_text(random_model(3, iterations=3, categories=HUGE))

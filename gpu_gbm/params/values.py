@@ -72,7 +72,7 @@ READERS: dict[object, tuple[Callable[[Any], Any], str]] = {
     tuple[int | str, ...]: (_columns, "a list of column numbers or names"),
     tuple[tuple[int, ...], ...]: (_groups, "a list of lists of integers"),
 }
-UNREADABLE = (KeyError, OverflowError, TypeError, ValueError)
+UNREADABLE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 def as_text(value: object) -> str:
