@@ -141,6 +141,7 @@ def test_huge_codes_stay_small_and_stop_lightgbm(device):
         ("num_leaves=3", "", "'num_leaves' is missing"),
         ("num_leaves=3", "num_leaves=2000000000", "3 values of leaf_value"),
         ("num_tree_per_iteration=1", "num_tree_per_iteration=2", "do not fit its classes"),
+        ("num_tree_per_iteration=1", "num_tree_per_iteration=2000000000", "131,072 classes"),
         ("split_feature=0 1", "split_feature=0 2", "feature that does not exist"),
         ("left_child=1 -1", "left_child=1 0", "makes a cycle"),
         ("left_child=1 -1", "left_child=1 -4", "out of range"),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm import limits
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import format as fmt
@@ -59,7 +60,8 @@ def _model(text: str) -> Model:
     own = _own_line(trailer)
     schema = _schema(header, own.get("feature_names"))
     classes = int(header.get("num_tree_per_iteration") or header["num_class"])
-    require(0 < classes < 2**31 and len(trees) % classes == 0, "its trees do not fit its classes")
+    require(0 < classes <= limits.CLASSES, f"it must have from 1 to {limits.CLASSES:,} classes")
+    require(len(trees) % classes == 0, "its trees do not fit its classes")
 
     tables = {
         int(feature): np.array(codes, np.int64)
