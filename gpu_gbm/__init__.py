@@ -23,7 +23,7 @@ from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.batches import Batches, Sequence
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.engine import cv, train
-from gpu_gbm.errors import DeviceError, InputError, LightGBMError, WorkerError
+from gpu_gbm.errors import DeviceError, InputError, LightGBMError, OutOfMemoryError, WorkerError
 from gpu_gbm.evaluation import EvalResult
 from gpu_gbm.log import register_logger
 from gpu_gbm.plotting import (
@@ -46,6 +46,7 @@ __all__ = [
     "EvalResult",
     "InputError",
     "LightGBMError",
+    "OutOfMemoryError",
     "Sequence",
     "WorkerError",
     "basic",

@@ -279,6 +279,17 @@ def test_labels_stay_with_their_rows_through_files_and_a_shuffle(client, table, 
         np.testing.assert_allclose(model.predict(whole), whole["y"], atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+def test_arrays_that_would_each_shuffle_on_their_own_are_refused(client, method):
+    rows = dd.from_pandas(pd.DataFrame({"x": range(60), "y": range(60)}), 6)
+    merged = rows.merge(rows[["x"]], on="x", shuffle_method=method, broadcast=False)
+    for frame in rows.shuffle("x", shuffle_method=method), merged:
+        with pytest.raises(lgb.InputError, match="label is an array made from a shuffled"):
+            lgb.dask.Dataset(frame[["x"]], frame["y"].to_dask_array())
+    kept = client.persist(merged)
+    assert lgb.dask.Dataset(kept[["x"]], kept["y"].to_dask_array()).num_data() == 60
+
+
 def test_two_fits_at_once_share_workers_of_one_thread(client, table):
     x, y = table
     X = dealt(client, x, CUTS, 3)

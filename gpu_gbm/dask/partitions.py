@@ -15,6 +15,8 @@ from gpu_gbm.backend.packing import starts_of
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 
+_SHUFFLES = "shuffle-transfer-", "hash-join-transfer-", "zpartd-"  # how Dask names their steps
+
 
 @dataclass(frozen=True)
 class Partitions:
@@ -43,6 +45,7 @@ class Partitions:
 def computed(client: Client, collections: Mapping[str, Any]) -> dict[str, Partitions]:
     """Those of a kind share one computation, so that a shuffle leaves their rows in one order."""
     given = {name: in_whole_rows(collection, name) for name, collection in collections.items()}
+    _require_one_order(given)
     futures = {}
     for arrays in (True, False):
         names = [name for name in given if isinstance(given[name], da.Array) == arrays]
@@ -53,6 +56,21 @@ def computed(client: Client, collections: Mapping[str, Any]) -> dict[str, Partit
         name: Partitions(own, starts_of(np, row_counts(client, own)))
         for name, own in futures.items()
     }
+
+
+def _require_one_order(collections: Mapping[str, Any]) -> None:
+    """Each array made from a shuffled frame shuffles anew, and rows arrive in no fixed order."""
+    shuffles: dict[str, frozenset[str]] = dict.fromkeys(collections, frozenset())
+    for name, collection in collections.items():
+        if isinstance(collection, da.Array):
+            steps = (key if isinstance(key, str) else key[0] for key in collection.dask)
+            shuffles[name] = frozenset(step for step in steps if step.startswith(_SHUFFLES))
+    if len(set(shuffles.values())) > 1:
+        name = next(filter(shuffles.get, shuffles))
+        raise InputError(
+            f"The {name} is an array made from a shuffled or merged frame, so its rows may come in "
+            "an order of their own. Pass the frame's columns, or call persist() on the frame first."
+        )
 
 
 def row_counts(client: Client, pieces: list[Future]) -> HostArray:
