@@ -46,8 +46,8 @@ def in_batches(problem):
 
 
 def by_category(problem):
-    x = problem.x[:, :1] > 0
-    return Problem(x, problem.y, categorical=[0]).train().predict(x)
+    x = (problem.x[:, :2] > 0).astype(float)
+    return Problem(x, problem.y, {"num_leaves": 2}, categorical=[0, 1]).train().predict(x)
 
 
 @pytest.mark.parametrize(
