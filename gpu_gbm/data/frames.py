@@ -22,6 +22,9 @@ from gpu_gbm.model.coding import (
     seconds,
 )
 
+COPIED_ROWS = 16384  # so short a column is quicker to copy with others than to look at alone
+
+_POLARS_NUMBERS = "Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8"
 _ONE_BY_ONE = (nw.String, nw.Categorical, nw.Enum, nw.Object, nw.Binary, nw.Time)
 
 
@@ -33,8 +36,8 @@ class Column(NamedTuple):
     table: HostArray | None = None
 
 
-def columns_of(data: Any) -> list[Any]:
-    """A frame's columns, as narwhals Series."""
+def opened(data: Any) -> Any:
+    """As a narwhals DataFrame."""
     try:
         frame = nw.from_native(data, pass_through=True)
         if frame is data and hasattr(data, "__arrow_c_stream__"):
@@ -46,7 +49,33 @@ def columns_of(data: Any) -> list[Any]:
             f"The data is a {type(data).__name__}. Collect it into a pandas, Polars, Arrow or "
             "cuDF frame."
         )
-    return list(frame.iter_columns())
+    return frame
+
+
+def read_columns(frame: Any, positions: Iterable[int]) -> list[Column]:
+    plain, names = _plain_numbers(frame), frame.columns
+    return [
+        Column(plain[at]) if at in plain else read(frame.get_column(names[at])) for at in positions
+    ]
+
+
+def _plain_numbers(frame: Any) -> dict[int, HostArray]:
+    """Columns that need no reading, by position. In a wide frame, wrapping each would dominate."""
+    native, library = frame.to_native(), frame.implementation
+    if library.is_polars():
+        kinds = tuple(getattr(nw.get_native_namespace(frame), name) for name in _POLARS_NUMBERS)
+        columns = enumerate(native.get_columns())
+        return {at: own.to_numpy() for at, own in columns if isinstance(own.dtype, kinds)}
+    by_type: dict[Any, list[int]] = {}
+    if library.is_pandas() and len(frame) <= COPIED_ROWS:
+        for at, dtype in enumerate(native.dtypes):
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+                by_type.setdefault(dtype, []).append(at)
+    return {
+        at: values
+        for alike in by_type.values()
+        for at, values in zip(alike, native.take(alike, axis=1).to_numpy().T, strict=True)
+    }
 
 
 def rows_of(data: Any, rows: HostArray) -> Any:

@@ -173,13 +173,13 @@ def _from_frame(data: Any, schema: Schema | None) -> Matrix:
 
     if _is_one_array(data):
         return Matrix(data.to_numpy(), _names(list(data.columns)), None, {})
-    series = frames.columns_of(data)
-    names = _names([column.name for column in series])
+    frame = frames.opened(data)
+    names, positions = _names(frame.columns), list(range(len(frame.columns)))
     if schema and schema.named and names:  # other columns are not read, whatever they hold
-        series = [series[position] for position in schema.locate(names, len(names))]
-        names = list(schema.names)
-    columns = [frames.read(column) for column in series]
-    gpus = (as_numbers(column.values, "data")[1] for column in columns)
+        names, positions = list(schema.names), schema.locate(names, len(names)).tolist()
+    columns = frames.read_columns(frame, positions)
+    elsewhere = (values for values, *_ in columns if not isinstance(values, np.ndarray))
+    gpus = (as_numbers(values, "data")[1] for values in elsewhere)
     device_index = next((gpu for gpu in gpus if gpu is not None), None)
     with array_module(device_index) as xp:
         arrays = [
