@@ -18,15 +18,46 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, kind, array, [arguments[1]])
 
 
+def _atomic(operation: str, ordering: str) -> Callable[..., Any]:
+    """Changes `array[index]` by an integer, safely among threads, and returns what was there."""
+
+    def update(_: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            target = _pointer(context, builder, signature, arguments)
+            return builder.atomic_rmw(operation, target, arguments[2], ordering)
+
+        return array.dtype(array, types.intp, array.dtype), generate
+
+    return intrinsic(update)
+
+
+atomic_add = _atomic("add", "monotonic")
+# These also make what a thread wrote before them visible to one that sees their result.
+synchronized_add, exchange = _atomic("add", "acq_rel"), _atomic("xchg", "acq_rel")
+
+
 @intrinsic
-def atomic_add(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array[index] += value` for integers, safe among threads. Returns what was there."""
+def observe(_: Any, array: Any, index: Any) -> Any:
+    """Read an int64 that other threads change."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target = _pointer(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", target, arguments[2], "monotonic")
+        return builder.load_atomic(_pointer(context, builder, signature, arguments), "acquire", 8)
 
-    return array.dtype(array, types.intp, array.dtype), generate
+    return types.int64(array, types.intp), generate
+
+
+@intrinsic
+def relax(_: Any) -> Any:
+    """Tell the processor that this is a spinning wait, if it has a word for that."""
+
+    def generate(_: Any, builder: Any, __: Any, ___: Any) -> None:
+        if builder.module.triple.startswith("x86_64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
+            )
+
+    return types.void(), generate
 
 
 @intrinsic

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 
-from ..jit import helper, kernel
+from ..jit import helper, step
 from .tree import Trees, claim
 
 
@@ -34,7 +34,7 @@ def is_drawn(trees: Trees, tree: int, id_: int, cut: np.uint64, feature: int) ->
     return not trees.groups.shape[1]
 
 
-@kernel
+@step
 def draw_features(trees: Trees, counts: HostArray) -> None:
     """For each job, bisect for the cut that `node_features` of the features' hashes lie under."""
     rules = trees.rules[0]

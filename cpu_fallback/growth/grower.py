@@ -18,17 +18,18 @@ from gpu_gbm.backend.workspace import (
 )
 
 from ..threads import Threads
-from .binned import codes_of
+from .binned import codes_of, sparse_part
 from .histogram import MAX_CHUNK, PACKED_WORDS, TILE_CELLS, Source
 from .leaves import assign_leaves
 from .quantize import COUNTER_COPIES, choose_units, count_exponents, quantize
 from .replay import write_tree
-from .rounds import EFFORT_PER_THREAD, Fixtures, Kernels, Rounds
+from .rounds import Fixtures, Rounds
 from .route import ROUTE_CHUNK
 from .screen import SCREEN_PLANES
 from .tree import Rows, Scratch
 from .walk import find_leaves
 
+ROWS_PER_THREAD = 50_000  # fewer do not pay for waking one
 SPARE_BYTES = 2**32  # what the host is taken to have beside one tree and the pool asked for
 
 
@@ -41,7 +42,7 @@ class CpuGrower:
             caution=2,
             direct_rows=1024,
             route_chunk=ROUTE_CHUNK,
-            min_chunk=8192,
+            min_chunk=4096,
             max_chunk=MAX_CHUNK,
             free_bytes=SPARE_BYTES + 2 * (settings.pool_bytes or 0) + ROW_BYTES * data.rows,
         )
@@ -66,16 +67,15 @@ class CpuGrower:
         )
         self._fixtures = Fixtures(
             threads,
-            Kernels(),
             settings,
             workspace.sizes,
             codes,
             Source(*by_row, layout.row_bytes, layout.narrow_columns),
-            data.sparse,
+            sparse_part(data),
             cutoffs=np.zeros(settings.classes),
-            route_scratch=np.empty((threads.count, 3, ROUTE_CHUNK + 1), np.int32),
-            tile_scratch=[
+            scratch=[
                 Scratch(
+                    np.empty((3, ROUTE_CHUNK + 1), np.int32),
                     np.zeros(PACKED_WORDS, np.int64),
                     np.empty(3 * TILE_CELLS, np.int64),
                     np.empty(ends),
@@ -102,7 +102,7 @@ class CpuGrower:
         trees = self._results(arrays)
 
         leaves = arrays["pairs"].reshape(-1)[: count * len(order)].reshape(count, -1)  # now free
-        grain = EFFORT_PER_THREAD // count
+        grain = ROWS_PER_THREAD // count
         self._threads.split(
             lambda begin, end: assign_leaves(arrays["nodes"], rows, begin, end, leaves), size, grain
         )
@@ -117,7 +117,7 @@ class CpuGrower:
         states.view(np.uint8).fill(0)
         states["hessian_unit"], shards = 1, self._settings.shards
         planes = ["gradient_unit", "hessian_unit"][: arrays["pairs"].shape[2]]
-        grain = EFFORT_PER_THREAD // (len(states) * len(planes))
+        grain = ROWS_PER_THREAD // (len(states) * len(planes))
         counted: list[HostArray] = []
         summed: list[HostArray] = []
 

@@ -178,8 +178,7 @@ def flush(packed: HostArray, first_place: int, cells: HostArray, adds: bool, sha
         if adds:
             for code in range(size):
                 g, h, n = _unpacked(run, code)
-                if n:
-                    _add_to_cell(target[3 * code :], g, h, n, shared)
+                _add_to_cell(target[3 * code :], g, h, n, shared)
         else:
             for code in range(size):
                 target[3 * code], target[3 * code + 1], target[3 * code + 2] = _unpacked(run, code)

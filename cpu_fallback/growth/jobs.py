@@ -73,8 +73,8 @@ def add_job(limits: Limits, job: Any, id_: int, node: Any, free_slots: HostArray
 
 
 @helper
-def cut_jobs(limits: Limits, nodes: HostArray, jobs: HostArray) -> int:
-    """Cut the jobs' rows into chunks that keep the threads busy. Returns how many rows."""
+def cut_jobs(limits: Limits, nodes: HostArray, jobs: HostArray) -> None:
+    """Cut the jobs' rows into chunks that keep the threads busy."""
     sizes, state, total = limits.sizes, limits.state, 0
     for index in range(len(jobs)):
         if jobs[index].mode == BUILD:
@@ -87,4 +87,3 @@ def cut_jobs(limits: Limits, nodes: HostArray, jobs: HostArray) -> int:
         job.first_chunk, state.job_chunks = state.job_chunks, state.job_chunks + job.chunks
         has_writers = job.chunks > 1 or state.has_outliers != 0 or sizes.always_adds != 0
         job.accumulates = job.mode == BUILD and has_writers
-    return total

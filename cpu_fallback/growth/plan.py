@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.rounds import BUILD, DIRECT, STORED, SUBTRACT
+from gpu_gbm.backend.rounds import BUILD, STORED, SUBTRACT
 
-from ..jit import helper, kernel
+from ..jit import helper, step
 from .draws import child_key
 from .gain import (
     Sums,
@@ -26,9 +26,17 @@ from .jobs import Limits, add_job, child_mode, child_sums, cut_jobs, keeps_slot,
 from .monotone import tighten
 from .replay import replay
 from .route import ROUTE_CHUNK
-from .tree import Trees, first_row
-
-ROUTED, BUILT, SCANNED, CLEARED, DIRECTLY_BUILT = range(5)  # what `plan` counts
+from .tree import (
+    BUILDING,
+    CLEARED_PER_ITEM,
+    CLEARING,
+    DRAWING,
+    MARKING,
+    ROUTING,
+    SCANNING,
+    Trees,
+    first_row,
+)
 
 
 class Planning(NamedTuple):
@@ -139,15 +147,14 @@ def _is_outdated(trees: Trees, limits: Limits, nodes: HostArray, id_: int) -> bo
     return bool(min(left, right) < nodes[id_].low or max(left, right) > nodes[id_].high)
 
 
-@kernel
-def plan(trees: Trees, work: Planning, size: int, items: HostArray, effort: HostArray) -> bool:
+@step
+def plan(trees: Trees, work: Planning, size: int, items: HostArray) -> bool:
     """Advance every tree, from nothing if it has no nodes yet; `size` rows are sampled.
 
-    Sets each step's `items` per tree and its `effort` in rows or jobs. Returns whether any is left.
+    Sets how many `items` each step has for each tree. Returns whether any tree is unfinished.
     """
     growing, rules = False, trees.rules[0]
-    for step in range(len(effort)):
-        effort[step] = 0
+    pieces = -(-trees.pool.shape[2] // CLEARED_PER_ITEM)
     for tree in range(len(trees.states)):
         state, nodes, jobs = trees.states[tree], trees.nodes[tree], trees.jobs[tree]
         limits, free_slots = Limits(rules, trees.sizes[0], state), work.free_slots[tree]
@@ -181,14 +188,12 @@ def plan(trees: Trees, work: Planning, size: int, items: HostArray, effort: Host
                 task = tasks[state.tasks]
                 task.node = tasks[pick].node
                 _expand(trees, tree, limits, task, free_slots)
-                effort[ROUTED] += nodes[task.node].rows
 
-        effort[BUILT] += cut_jobs(limits, nodes, jobs[: state.jobs])
-        for index in range(state.jobs):
-            effort[SCANNED] += jobs[index].search
-            effort[DIRECTLY_BUILT] += nodes[jobs[index].node].sums.n * (jobs[index].mode == DIRECT)
-            effort[CLEARED] += jobs[index].accumulates
-        items[ROUTED, tree], items[BUILT, tree] = state.task_chunks, state.job_chunks * tiles.built
-        items[SCANNED, tree], items[CLEARED, tree] = state.jobs * tiles.scanned, state.jobs
+        cut_jobs(limits, nodes, jobs[: state.jobs])
+        items[MARKING, tree], items[ROUTING, tree] = state.tasks, state.task_chunks
+        items[DRAWING, tree] = state.jobs if rules.node_features else 0
+        items[CLEARING, tree] = state.jobs * pieces
+        items[BUILDING, tree] = state.job_chunks * tiles.built
+        items[SCANNING, tree] = state.jobs * tiles.scanned
         growing |= not state.done
     return growing

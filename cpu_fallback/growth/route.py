@@ -1,6 +1,6 @@
 """Moves the rows of each expanded node into its children's lists. The binned data never moves."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gpu_gbm.backend.binned import NARROW_CODES
 from gpu_gbm.backend.records import HostArray
 
 from ..intrinsics import atomic_add
-from ..jit import helper, kernel
+from ..jit import helper, step
 from .binned import Codes, code_at, goes_left
 from .tree import Rows, Trees, claim, owner_of, rows_of
 
@@ -16,20 +16,28 @@ ROUTE_CHUNK = 8192
 SUSPECTS = 2048
 
 
-@kernel
-def mark_rows(
-    trees: Trees, tasks: HostArray, starts: HostArray, rows: HostArray, marks: HostArray
-) -> None:
+class Routing(NamedTuple):
+    data: Codes
+    feature_starts: HostArray  # as in SparseCodes
+    feature_rows: HostArray
+    tasks: HostArray  # from here on by tree
+    marks: HostArray
+    node_rows: HostArray  # views the nodes' `rows`
+
+
+@step
+def mark_rows(trees: Trees, counts: HostArray, work: Routing) -> None:
     """Mark the rows that have a code for a sparse feature about to be split.
 
     `route` need not search the others. The mark is the round's number: a stale one costs a lookup.
     """
-    for tree in range(len(trees.states)):
-        state = trees.states[tree]
-        for task in range(state.tasks):
-            feature = trees.nodes[tree, tasks[tree, task].node].split.feature
-            for at in range(starts[feature], starts[feature + 1]):
-                marks[tree, rows[at]] = state.rounds & 255
+    while len(work.feature_rows):
+        tree, task = claim(trees.queue, counts)
+        if tree < 0:
+            return
+        feature = trees.nodes[tree, work.tasks[tree, task].node].split.feature
+        for at in range(work.feature_starts[feature], work.feature_starts[feature + 1]):
+            work.marks[tree, work.feature_rows[at]] = trees.states[tree].rounds & 255
 
 
 @helper
@@ -67,22 +75,14 @@ def _divide_by_set(
     return lefts
 
 
-@kernel
-def route(
-    trees: Trees,
-    counts: HostArray,
-    scratch: HostArray,
-    tasks: HostArray,
-    rows: Rows,
-    data: Codes,
-    marks: HostArray,
-    node_rows: HostArray,
-) -> None:
-    """Divide chunks in `scratch` and copy the halves out. `node_rows` views the nodes' `rows`.
+@step
+def route(trees: Trees, counts: HostArray, scratch: HostArray, rows: Rows, work: Routing) -> None:
+    """Divide chunks in `scratch` and copy the halves out.
 
     The left child fills its parent's range from the front and the right child from the back, so
     neither needs its size in advance.
     """
+    data, _, _, tasks, marks, node_rows = work
     while True:
         tree, chunk = claim(trees.queue, counts)
         if tree < 0:

@@ -6,12 +6,11 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.rounds import DIRECT
 from gpu_gbm.backend.schedule import NARROW
 
-from ..jit import helper, kernel
+from ..intrinsics import exchange, relax
+from ..jit import helper, step
 from .histogram import Source, add_narrow, add_outliers, add_scattered, add_totals, flush
 from .scan import Scanning, scan_tile
-from .tree import Rows, Scratch, Trees, claim, owner_of, rows_of
-
-CLEARED_PER_ITEM = 2**16
+from .tree import CLEARED_PER_ITEM, Rows, Scratch, Trees, claim, owner_of, rows_of
 
 
 class Tiles(NamedTuple):
@@ -24,10 +23,12 @@ class Tiles(NamedTuple):
     gradients: HostArray
     hessians: HostArray  # without rows, if they are constant
     local_sums: HostArray  # int64 [tree, 3 * job]; empty unless workers vote
+    locks: HostArray  # shared by all trees; a column's cells in a slot hash to one
 
 
-@kernel
-def clear_slots(trees: Trees, counts: HostArray, pieces: int) -> None:
+@step
+def clear_slots(trees: Trees, counts: HostArray) -> None:
+    pieces = -(-trees.pool.shape[2] // CLEARED_PER_ITEM)
     while True:
         tree, item = claim(trees.queue, counts)
         if tree < 0:
@@ -45,7 +46,7 @@ def _is_built_here(sizes: Any, columns: HostArray) -> bool:
     return bool(columns[0].first_cell < sizes.end_built and end > sizes.first_built)
 
 
-@kernel
+@step
 def work_on_tiles(
     trees: Trees,
     counts: HostArray,
@@ -58,8 +59,8 @@ def work_on_tiles(
 ) -> None:
     """If it `builds`, an item is a chunk's tile, else a job's.
 
-    Direct jobs are built just before they are scanned. One kernel does both steps, so that building
-    is compiled once.
+    Direct jobs are built just before they are scanned. One function does both steps, so that
+    building is compiled once.
     """
     while True:
         tree, item = claim(trees.queue, counts)
@@ -88,11 +89,19 @@ def work_on_tiles(
                 add_totals(own, floats, state, work.local_sums[tree, 3 * index :])
             if state.has_outliers:
                 add_outliers(source, tile, columns, own, floats, state, cells)
-            for lane in range(len(columns)):
+            # One lock for a column is far cheaper than an atomic for each sum, which outliers need.
+            is_atomic = shared and state.has_outliers != 0
+            for turn in range(len(columns)):
+                lane = (turn + 5 * part) % len(columns)  # chunks begin with different columns
                 place = lane * tile.stride
                 first = place if job.mode == DIRECT else columns[lane].first_cell
                 target = cells[3 * first : 3 * (first + columns[lane].cells)]
-                flush(scratch.packed, place, target, job.accumulates != 0, shared)
+                lock = (columns[lane].column + 61 * (index + 7 * tree)) % len(work.locks)
+                while shared and exchange(work.locks, lock, 1):
+                    relax()
+                flush(scratch.packed, place, target, job.accumulates != 0, is_atomic)
+                if shared:
+                    exchange(work.locks, lock, 0)
         if job.search and not builds:
             first = tile.first_feature
             listed = scanning.tile_features[tree, first : first + tile.features]

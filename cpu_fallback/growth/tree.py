@@ -7,6 +7,9 @@ from gpu_gbm.backend.records import HostArray
 from ..intrinsics import atomic_add
 from ..jit import helper, slicer
 
+STEPS = PLANNING, MARKING, DRAWING, ROUTING, CLEARING, BUILDING, SCANNING = range(7)  # of a round
+CLEARED_PER_ITEM = 2**16
+
 
 class Trees(NamedTuple):
     """What every step needs. From `states` on, arrays have a leading axis of trees."""
@@ -36,6 +39,7 @@ class Rows(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's own."""
 
+    sides: HostArray  # for route.py
     packed: HostArray
     direct_cells: HostArray
     ends: HostArray  # for categorical.py
