@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from gpu_gbm.backend import rounds
+from gpu_gbm.cpu_fallback import crew
+from gpu_gbm.cpu_fallback.growth import grower
 from tests.tables import Problem, random_problem, smooth
 
 
@@ -85,3 +87,13 @@ def test_the_devices_screen_cuts_differently_and_pick_the_same(cuda, params):
     problem.x = np.hstack([problem.x, -problem.x, np.round(problem.x, 2)])
     problem.y += 300
     assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_a_crew_of_more_threads_than_cores_agrees(monkeypatch, seed):
+    """Many threads join every step, and nodes are cut into chunks of few rows."""
+    problem = random_problem(seed)
+    alone, traits = problem.file(num_threads=1), grower.Traits
+    monkeypatch.setattr(crew, "WAKING_EFFORT", 1)
+    monkeypatch.setattr(grower, "Traits", lambda **given: traits(**given | {"min_chunk": 16}))
+    assert problem.file(num_threads=6) == alone
