@@ -105,7 +105,8 @@ def random_case(seed):
     if params["objective"] in RANKING:
         case.group = np.diff(np.unique([0, rows, *rng.integers(0, rows, rows // 20)]))
     if params.get("boosting") != "rf" and rng.random() < 0.15:
-        case.init_score = rng.normal(size=rows * params["num_class"])
+        # From further off, Newton's steps diverge under a log link, which is rightly an error.
+        case.init_score = 0.3 * rng.normal(size=rows * params["num_class"])
     return case
 
 
