@@ -8,35 +8,37 @@ from gpu_gbm.backend.records import HostArray
 
 from ..jit import helper
 from .gain import Sums, minus
+from .histogram import unpacked
 
 
 class Bins(NamedTuple):
-    cells: HostArray  # int64: g, h and n of each cell, from the feature's first
+    words: HostArray  # from the feature's first cell on
+    is_packed: bool  # as in a thread's tile; else as in the pool
     elided_bin: int  # past the last bin if there is none
     elided: Sums
 
 
 @helper
-def cell_at(cells: HostArray, index: int) -> Sums:
-    return (
-        cells[np.uint64(3 * index)],
-        cells[np.uint64(3 * index + 1)],
-        cells[np.uint64(3 * index + 2)],
-    )
+def cell_at(bins: Bins, index: int) -> Sums:
+    if bins.is_packed:
+        return unpacked(bins.words, index)
+    words, at = bins.words, 3 * index
+    return words[np.uint64(at)], words[np.uint64(at + 1)], words[np.uint64(at + 2)]
 
 
 @helper
-def bins_of(cells: HostArray, feature: Any, total: Sums) -> Bins:
+def bins_of(words: HostArray, is_packed: bool, feature: Any, total: Sums) -> Bins:
     """The elided bin holds what the others leave of `total`."""
+    stored = Bins(words, is_packed, feature.bins + 0, (0, 0, 0))
     if feature.elided_bin < 0:
-        return Bins(cells, feature.bins + 0, (0, 0, 0))
+        return stored
     for index in range(feature.bins - 1):
-        total = minus(total, cell_at(cells, index))
-    return Bins(cells, feature.elided_bin + 0, total)
+        total = minus(total, cell_at(stored, index))
+    return Bins(words, is_packed, feature.elided_bin + 0, total)
 
 
 @helper
 def bin_at(bins: Bins, bin_: int) -> Sums:
     if bin_ == bins.elided_bin:
         return bins.elided
-    return cell_at(bins.cells, bin_ - (bin_ > bins.elided_bin))
+    return cell_at(bins, bin_ - (bin_ > bins.elided_bin))

@@ -77,7 +77,6 @@ class CpuGrower:
                 Scratch(
                     np.empty((3, ROUTE_CHUNK + 1), np.int32),
                     np.zeros(PACKED_WORDS, np.int64),
-                    np.empty(3 * TILE_CELLS, np.int64),
                     np.empty(ends),
                     np.empty((SCREEN_PLANES, most_bins)),
                 )

@@ -13,13 +13,13 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.schedule import NARROW, SPARSE, WIDE
 
 from ..intrinsics import add_two, atomic_add, prefetch
-from ..jit import helper
+from ..jit import helper, slicer
 from .quantize import is_outlier, to_units
 
 TILE_CELLS = TILE * NARROW_CODES
 COUNT_BITS = 20
 MAX_CHUNK = 1 << COUNT_BITS - 1
-PADDING = 4  # cells after each 256, so that equal codes of different columns share no cache set
+PADDING = 4  # cells after each narrow column, so that equal codes share no cache set
 PACKED_WORDS = 2 * TILE * (NARROW_CODES + PADDING)
 ROWS_AHEAD = 16
 
@@ -36,8 +36,15 @@ class Source(NamedTuple):
 
 
 @helper
-def _word(place: int) -> int:
-    return 2 * (place + place // NARROW_CODES * PADDING)
+def word_of(tile: Any, place: int) -> int:
+    """Where a place of the tile begins among the packed words."""
+    return 2 * (place + (place // NARROW_CODES * PADDING if tile.kind == NARROW else 0))
+
+
+@helper
+def unpacked(packed: HostArray, cell: int) -> tuple[int, int, int]:
+    both = packed[np.uint64(2 * cell + 1)]
+    return packed[np.uint64(2 * cell)], both >> COUNT_BITS, both & (1 << COUNT_BITS) - 1
 
 
 @helper
@@ -97,6 +104,16 @@ def _entry(source: Source, tile: Any, columns: HostArray, row: int, at: int) -> 
 
 
 @helper
+def _add_code(
+    packed: HostArray, cells: HostArray, code: int, pair: tuple[int, int], is_shared: bool
+) -> None:
+    if code < TILE_CELLS:
+        add_two(packed, 2 * code, pair[0], pair[1])
+    else:
+        _add_to_cell(cells[3 * code :], pair[0], pair[1] >> COUNT_BITS, 1, is_shared)
+
+
+@helper
 def add_scattered(
     packed: HostArray,
     source: Source,
@@ -107,19 +124,26 @@ def add_scattered(
     slot: HostArray,
     is_shared: bool,
 ) -> None:
-    """Wide and sparse tiles. Places past the cache hold the rarer codes, and go to the pool."""
-    for index in range(len(rows)):
-        row = rows[index]
-        g, h = _packed_pair(pairs, row)
-        for at in _entries(source, tile, row):
-            lane, code = _entry(source, tile, columns, row, at)
-            if code >= columns[lane].cells:
-                break  # sparse features too rare to split
-            if code < TILE_CELLS:
-                add_two(packed, _word(lane * tile.stride + code), g, h)
-            else:
-                cell = slot[3 * (columns[lane].first_cell + code) :]
-                _add_to_cell(cell, g, h >> COUNT_BITS, 1, is_shared)
+    """Wide and sparse tiles. Codes past the cache are the rarer ones, and go to the pool."""
+    for lane in range(len(columns)):
+        column, cached = columns[lane], packed[2 * lane * tile.stride :]
+        cells = slot[3 * column.first_cell :]
+        if tile.kind == WIDE:
+            codes = source.wide[column.column - source.narrow_columns]
+            for at in range(len(rows)):
+                ahead = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
+                prefetch(codes, ahead)
+                prefetch(pairs[:, 0], ahead)
+                pair = _packed_pair(pairs, rows[at])
+                _add_code(cached, cells, codes[np.uint64(rows[at])] + 0, pair, is_shared)
+            continue
+        for at in range(len(rows)):
+            pair = _packed_pair(pairs, rows[at])
+            for entry in _entries(source, tile, rows[at]):
+                code = source.sparse_codes[np.uint64(entry)] + 0
+                if code >= column.cells:
+                    break  # features too rare to split
+                _add_code(cached, cells, code, pair, is_shared)
 
 
 @helper
@@ -163,24 +187,24 @@ def add_outliers(
 
 
 @helper
-def _unpacked(run: HostArray, code: int) -> tuple[int, int, int]:
-    both = run[2 * code + 1]
-    return run[2 * code], both >> COUNT_BITS, both & (1 << COUNT_BITS) - 1
+def flush(packed: HostArray, cells: HostArray, adds: bool, is_shared: bool) -> None:
+    """Move one column's sums to `cells`."""
+    if adds:
+        for code in range(len(packed) // 2):
+            g, h, n = unpacked(packed, code)
+            _add_to_cell(cells[3 * code :], g, h, n, is_shared)
+    else:
+        for code in range(len(packed) // 2):
+            cells[3 * code], cells[3 * code + 1], cells[3 * code + 2] = unpacked(packed, code)
+
+
+@slicer
+def words_of(packed: HostArray, tile: Any, lane: int, column: Any) -> HostArray:
+    first = word_of(tile, lane * tile.stride)
+    return packed[first : first + 2 * min(column.cells, TILE_CELLS)]
 
 
 @helper
-def flush(packed: HostArray, first_place: int, cells: HostArray, adds: bool, shared: bool) -> None:
-    """Move one column's sums to `cells`, and leave its packed cells zero for the next item."""
-    count = min(len(cells) // 3, TILE_CELLS)
-    for first in range(0, count, NARROW_CODES):
-        run, size = packed[_word(first_place + first) :], min(count - first, NARROW_CODES)
-        target = cells[3 * first :]
-        if adds:
-            for code in range(size):
-                g, h, n = _unpacked(run, code)
-                _add_to_cell(target[3 * code :], g, h, n, shared)
-        else:
-            for code in range(size):
-                target[3 * code], target[3 * code + 1], target[3 * code + 2] = _unpacked(run, code)
-        for word in range(2 * size):
-            run[word] = 0
+def clear(words: HostArray) -> None:
+    for word in range(len(words)):
+        words[word] = 0

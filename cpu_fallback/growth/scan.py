@@ -1,6 +1,6 @@
 """Finds each new node's best split in each tile. Subtracts histograms on the way."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .bins import bins_of
 from .categorical import search_categorical
 from .draws import draw, is_drawn
 from .gain import Judge, search_of
+from .histogram import word_of
 from .numerical import search_numerical
 from .tree import Scratch, Trees
 
@@ -26,8 +27,7 @@ class Scanning(NamedTuple):
 
 
 @helper
-def _subtract(cells: HostArray, smaller: HostArray, first: int, count: int) -> None:
-    own, other = cells[3 * first : 3 * (first + count)], smaller[3 * first :]
+def _subtract(own: HostArray, other: HostArray) -> None:
     for word in range(len(own)):
         own[word] -= other[word]
 
@@ -37,16 +37,18 @@ def scan_tile(
     trees: Trees,
     scanning: Scanning,
     where: tuple[int, int, int],
-    listed: HostArray,
+    tile: Any,
     scratch: Scratch,
 ) -> None:
-    """Search the `listed` features. `where` is the tree, the job and the tile."""
+    """`where` numbers the tree, the job and the tile. A direct job's cells are in `scratch`."""
     tree, index, _ = where
     rules, sizes, job = trees.rules[0], trees.sizes[0], trees.jobs[tree, index]
     gains = scanning.feature_gains[tree, index]
     node = trees.nodes[tree, job.node]
     search = search_of(rules, trees.states[tree], node)
-    cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
+    is_direct = job.mode == DIRECT
+    words = scratch.packed if is_direct else trees.pool[tree, job.slot]
+    listed = scanning.tile_features[tree, tile.first_feature : tile.first_feature + tile.features]
     best, members = scanning.candidates[where], scanning.candidate_sets[where]
     best.gain = 0
     for at in range(len(listed)):
@@ -54,15 +56,15 @@ def scan_tile(
         feature = trees.features[id_]
         if not sizes.first_scanned <= feature.first_cell < sizes.end_scanned:
             continue
-        first = listed[at].first_place if job.mode == DIRECT else feature.first_cell
+        first = word_of(tile, listed[at].first_place + 0) if is_direct else 3 * feature.first_cell
         if job.mode == SUBTRACT:
             stored = feature.bins - (feature.elided_bin >= 0)
-            _subtract(cells, trees.pool[tree, job.sibling_slot], first, stored)
+            _subtract(words[first : first + 3 * stored], trees.pool[tree, job.sibling_slot, first:])
         if not is_drawn(trees, tree, job.node, node.feature_cut, id_):
             continue
         if len(gains) and gains[id_] < 0:
             continue
-        bins = bins_of(cells[3 * first :], feature, search.total)
+        bins = bins_of(words[first:], is_direct, feature, search.total)
         if search.total[2] - bins.elided[2] < rules.min_rows:
             continue
         judge = Judge(rules, search, id_, False, 1.0, 0, -1)

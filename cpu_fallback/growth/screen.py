@@ -29,7 +29,7 @@ def list_running_sums(feature: Any, bins: Bins, g: int, h: int, planes: HostArra
     gradients, hessians = planes[0], planes[1]
     if bins.elided_bin >= cuts and not 0 <= feature.missing_bin < cuts:
         for cut in range(cuts):
-            cell = cell_at(bins.cells, cut)
+            cell = cell_at(bins, cut)
             g, h = g + cell[0], h + cell[1]
             gradients[cut], hessians[cut] = _as_float(g), _as_float(h)
     else:

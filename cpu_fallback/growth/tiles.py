@@ -8,7 +8,16 @@ from gpu_gbm.backend.schedule import NARROW
 
 from ..intrinsics import exchange, relax
 from ..jit import helper, step
-from .histogram import Source, add_narrow, add_outliers, add_scattered, add_totals, flush
+from .histogram import (
+    Source,
+    add_narrow,
+    add_outliers,
+    add_scattered,
+    add_totals,
+    clear,
+    flush,
+    words_of,
+)
 from .scan import Scanning, scan_tile
 from .tree import CLEARED_PER_ITEM, Rows, Scratch, Trees, claim, owner_of, rows_of
 
@@ -23,7 +32,7 @@ class Tiles(NamedTuple):
     gradients: HostArray
     hessians: HostArray  # without rows, if they are constant
     local_sums: HostArray  # int64 [tree, 3 * job]; empty unless workers vote
-    locks: HostArray  # shared by all trees; a column's cells in a slot hash to one
+    locks: HostArray  # shared by all trees; each column of a node hashes to one
 
 
 @step
@@ -35,15 +44,38 @@ def clear_slots(trees: Trees, counts: HostArray) -> None:
             return
         job, first = trees.jobs[tree, item // pieces], item % pieces * CLEARED_PER_ITEM
         if job.accumulates:
-            words = trees.pool[tree, job.slot, first : first + CLEARED_PER_ITEM]
-            for word in range(len(words)):
-                words[word] = 0
+            clear(trees.pool[tree, job.slot, first : first + CLEARED_PER_ITEM])
 
 
 @helper
 def _is_built_here(sizes: Any, columns: HostArray) -> bool:
     end = columns[-1].first_cell + columns[-1].cells
     return bool(columns[0].first_cell < sizes.end_built and end > sizes.first_built)
+
+
+@helper
+def _store(
+    packed: HostArray,
+    tile: Any,
+    columns: HostArray,
+    slot: HostArray,
+    job: Any,
+    part: int,
+    has_outliers: bool,
+    locks: HostArray,
+) -> None:
+    """A lock for each column is far cheaper than an atomic for each sum, which outliers need."""
+    is_shared = job.chunks > 1
+    for turn in range(len(columns)):
+        lane = (turn + 5 * part) % len(columns)  # chunks begin with different columns
+        column = columns[lane]
+        lock = (column.column + 61 * job.node) % len(locks)
+        while is_shared and exchange(locks, lock, 1):
+            relax()
+        words, cells = words_of(packed, tile, lane, column), slot[3 * column.first_cell :]
+        flush(words, cells, job.accumulates != 0, is_shared and has_outliers)
+        if is_shared:
+            exchange(locks, lock, 0)
 
 
 @step
@@ -73,13 +105,14 @@ def work_on_tiles(
         index = owner_of(part, jobs, state.jobs) if builds else part
         job, tile = jobs[index], work.tiles[tree, number]
         columns = work.columns[tree, tile.first_column : tile.first_column + tile.columns]
-        if (builds and _is_built_here(trees.sizes[0], columns)) or job.mode == DIRECT:
+        is_built = _is_built_here(trees.sizes[0], columns) if builds else job.mode == DIRECT
+        if is_built:
             node = trees.nodes[tree, job.node]
             own, part = rows_of(rows, tree, job.node, node), part - job.first_chunk
             if builds:
                 own = own[len(own) * part // job.chunks : len(own) * (part + 1) // job.chunks]
             pairs, shared = work.pairs[tree], job.chunks > 1
-            cells = scratch.direct_cells if job.mode == DIRECT else trees.pool[tree, job.slot]
+            cells = trees.pool[tree, job.slot]  # a direct job has none, and needs none
             if tile.kind == NARROW:
                 add_narrow(scratch.packed, source, columns, own, pairs)
             else:
@@ -89,21 +122,18 @@ def work_on_tiles(
                 add_totals(own, floats, state, work.local_sums[tree, 3 * index :])
             if state.has_outliers:
                 add_outliers(source, tile, columns, own, floats, state, cells)
-            # One lock for a column is far cheaper than an atomic for each sum, which outliers need.
-            is_atomic = shared and state.has_outliers != 0
-            for turn in range(len(columns)):
-                lane = (turn + 5 * part) % len(columns)  # chunks begin with different columns
-                place = lane * tile.stride
-                first = place if job.mode == DIRECT else columns[lane].first_cell
-                target = cells[3 * first : 3 * (first + columns[lane].cells)]
-                lock = (columns[lane].column + 61 * (index + 7 * tree)) % len(work.locks)
-                while shared and exchange(work.locks, lock, 1):
-                    relax()
-                flush(scratch.packed, place, target, job.accumulates != 0, is_atomic)
-                if shared:
-                    exchange(work.locks, lock, 0)
+            if builds:
+                _store(
+                    scratch.packed,
+                    tile,
+                    columns,
+                    cells,
+                    job,
+                    part,
+                    state.has_outliers != 0,
+                    work.locks,
+                )
         if job.search and not builds:
-            first = tile.first_feature
-            listed = scanning.tile_features[tree, first : first + tile.features]
-            where = tree, index, number
-            scan_tile(trees, scanning, where, listed, scratch)
+            scan_tile(trees, scanning, (tree, index, number), tile, scratch)
+        for lane in range(len(columns) if is_built else 0):
+            clear(words_of(scratch.packed, tile, lane, columns[lane]))

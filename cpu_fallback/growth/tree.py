@@ -40,8 +40,7 @@ class Scratch(NamedTuple):
     """One thread's own."""
 
     sides: HostArray  # for route.py
-    packed: HostArray
-    direct_cells: HostArray
+    packed: HostArray  # a tile; zero between items
     ends: HostArray  # for categorical.py
     planes: HostArray  # for screen.py
 
