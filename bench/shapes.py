@@ -1,7 +1,8 @@
 """Time whole jobs of many shapes, through each interface, beside the peers.
 
 A job is ingest, training and prediction. "speedup" is its speed over that of the fastest peer that
-can do it, and the bar is 1x. Each library first does the job on a few rows, to warm up.
+can do it, and the bar is 1x. Each library first does the job on a few rows, to warm up. That
+leaves a few kernels for the first run on a machine to compile, so go by the second.
 """
 
 from collections.abc import Callable, Sequence

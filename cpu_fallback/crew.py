@@ -41,7 +41,10 @@ def work_as_crew(
         finally:
             gate[DISMISSED] = True
 
-    threads.run(work, math.isqrt(effort // WAKING_EFFORT))  # threads wake one after another
+    try:
+        threads.run(work, math.isqrt(effort // WAKING_EFFORT))  # threads wake one after another
+    finally:
+        gate[DISMISSED] = True  # Ctrl-C may come before the leader has begun
 
 
 @helper

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_gbm.backend.exact_sum import LIMB_BITS, LIMBS, combine, limb_shift
+from gpu_gbm.backend.expression import ROUNDER
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.tallies import copies_for
 from gpu_gbm.backend.workers import Workers
@@ -12,7 +13,6 @@ from .threads import Threads
 
 GRAIN = 100_000
 MAGNITUDE = 2**63 - 1  # all bits but the sign
-ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, which then stands in the low bits
 
 
 @kernel

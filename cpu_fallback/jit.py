@@ -25,8 +25,8 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     has_spoken = False
 
     def on_start(self, started: Any) -> None:
-        is_ours = started.data["dispatcher"].__qualname__.endswith(_EDITION)
-        if is_ours and not self.has_spoken and sys.stdout and sys.stdout.isatty():
+        is_ours = getattr(started.data["dispatcher"], "__qualname__", "").endswith(_EDITION)
+        if is_ours and not self.has_spoken and log.is_terminal(sys.stdout):
             self.has_spoken = True
             log.info("Compiling kernels for the CPU. Later runs load them from a cache.")
 

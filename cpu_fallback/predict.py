@@ -9,23 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm.backend.binning import ZERO, readable_type
+from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.prediction import (
     BY_CATEGORY,
     COLUMN_SHIFT,
-    MATCHED,
     MISSING_RIGHT,
-    RANKED_UNLESS_ZERO,
     PackedForest,
 )
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 
-from .encode import locate
 from .jit import helper, kernel
+from .keys import LANES, make_keys, set_entry_keys
 from .threads import Threads
 
-LANES = 8
 BLOCK_ROWS = 256
 KEYS_PER_BLOCK = 2**17  # wide rows come in smaller blocks, which stay in the second-level cache
 GRAIN = 2**15  # the fewest (row, tree) pairs worth a thread
@@ -51,76 +48,6 @@ def _node_table(forest: PackedForest) -> HostArray:
     table[leaves:, THRESHOLD] = np.where(rule & BY_CATEGORY, ~threshold, threshold)
     table[leaves:, LEFT], table[leaves:, RIGHT] = forks["left"], forks["right"]
     return table.ravel()
-
-
-@helper
-def _comparable(stored: Any, kind: int) -> Any:
-    value = np.float64(stored)
-    return np.trunc(value) if kind == MATCHED else 0.0 if abs(value) <= ZERO else value
-
-
-@helper
-def _key(value: float, kind: int, cuts: HostArray, found: int) -> int:
-    """`found` is the first of `cuts` that is not below `value`."""
-    if kind == MATCHED:
-        present = value == cuts[found]
-    else:
-        present = (value == value) & ((value != 0) | (kind != RANKED_UNLESS_ZERO))
-    return int((found + 1) * present)
-
-
-@helper
-def make_keys(
-    source: HostArray,
-    kind: int,
-    cuts: HostArray,
-    keys: HostArray,
-    values: HostArray,
-    found: HostArray,
-) -> None:
-    """One column's `keys[group, :]`: its lanes' keys, then the same less one for MISSING_RIGHT.
-
-    Spare lanes repeat the last row. `values` and `found` are scratch.
-    """
-    rows = len(source)
-    for row in range(rows):
-        values[row] = _comparable(source[row], kind)
-    locate(cuts, values[:rows], found)
-    for group in range(-(-rows // LANES)):
-        for lane in range(LANES):
-            at = u64(min(group * LANES + lane, rows - 1))
-            key = _key(values[at], kind, cuts, found[at])
-            keys[group, lane], keys[group, LANES + lane] = key, key - 1
-
-
-@helper
-def _set_entry_keys(
-    matrix: tuple[HostArray, HostArray, HostArray],
-    rows: int,
-    lookup: tuple[HostArray, HostArray, HostArray, HostArray],
-    keys: HostArray,
-    values: HostArray,
-    found: HostArray,
-    erase: bool,
-) -> None:
-    """Write the keys of the first `rows` rows' entries, or to `erase` them the keys of zero."""
-    starts, features, stored = matrix
-    first_columns, columns, cuts, zero_keys = lookup
-    for slot in range(-(-rows // LANES) * LANES):
-        row, own = min(slot, rows - 1), keys[slot // LANES, slot % LANES :]
-        for entry in range(starts[row], starts[row + 1]):
-            feature = features[entry]
-            if feature + 1 >= len(first_columns):
-                break
-            for index in range(first_columns[feature], first_columns[feature + 1]):
-                key = int(zero_keys[index])
-                if not erase:
-                    column = columns[index]
-                    own_cuts = cuts[column.first_cut : column.first_cut + column.cuts]
-                    values[0] = _comparable(stored[entry], column.kind)
-                    locate(own_cuts, values[:1], found)
-                    key = _key(values[0], column.kind, own_cuts, found[0])
-                own[index * 2 * LANES], own[(index * 2 + 1) * LANES] = key, key - 1
 
 
 @helper
@@ -237,9 +164,9 @@ def _predict_sparse(
     found, nodes = integers.view(np.uint32), integers.view(np.int32)
     for offset in range(0, len(starts) - 1, height):
         block, rows = (starts[offset:], features, stored), min(height, len(starts) - 1 - offset)
-        _set_entry_keys(block, rows, lookup, keys, values, found, False)
+        set_entry_keys(block, rows, lookup, keys, values, found, False)
         _walk_block(forest, roots, leaf_values, keys, nodes, scores, leaves, begin + offset, rows)
-        _set_entry_keys(block, rows, lookup, keys, values, found, True)
+        set_entry_keys(block, rows, lookup, keys, values, found, True)
 
 
 class ForestPredictor:

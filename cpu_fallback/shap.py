@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.backend.binning import readable_type
+from gpu_gbm.backend.expression import ROUNDER
 from gpu_gbm.backend.prediction import BY_CATEGORY, COLUMN_SHIFT, MISSING_RIGHT, PackedForest
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.shap import ASCEND, DESCEND, MAX_DETOURS, POINTS, VISIT_LEAF, Tour
 
 from .intrinsics import choose
 from .jit import helper, kernel
-from .predict import LANES, make_keys
+from .keys import LANES, make_keys
 from .threads import Threads
 
 BLOCK_ROWS = 256
@@ -22,7 +23,6 @@ GRAIN = 2**16  # the fewest (row, step) pairs worth a thread
 
 # A block's state is flat, [2, POINTS, BLOCK_ROWS]: constant offsets prove that its parts are apart.
 REACH, SEEN = 0, POINTS * BLOCK_ROWS
-ROUNDER = 1.5 * 2**52  # adding it leaves a smaller number's nearest integer in the low bits
 
 # An edge's factor and slope for a row that follows it, the same for one that first strays here, and
 # its factor for one that already has.

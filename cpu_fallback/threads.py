@@ -1,9 +1,12 @@
 """Runs kernels side by side on a thread pool, which stays safe under fork and user threads."""
 
 import os
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from queue import SimpleQueue
 
 MAX_THREADS = 1024
 
@@ -14,6 +17,14 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, f"gpu_gbm-{process}")
 
 
+def _error_of(work: Callable[[int], object], thread: int) -> BaseException | None:
+    try:
+        work(thread)
+    except BaseException as error:  # noqa: BLE001 (the caller's thread raises it)
+        return error
+    return None
+
+
 class Threads:
     """Up to `count` threads, of which the caller's is one."""
 
@@ -22,19 +33,24 @@ class Threads:
 
     def run(self, work: Callable[[int], object], useful: int) -> None:
         """Call `work(thread)` side by side for up to `useful` threads, and wait for all."""
-        if useful <= 1:
+        others = range(1, min(self.count, useful))
+        if not others:
             work(0)
             return
-        others = range(1, min(self.count, useful))
-        pending = [_pool(os.getpid()).submit(work, thread) for thread in others]
+        unclaimed, outcomes = deque(others), SimpleQueue[BaseException | None]()
+
+        def take_parts() -> None:
+            with suppress(IndexError):
+                while True:
+                    outcomes.put(_error_of(work, unclaimed.popleft()))
+
+        with suppress(RuntimeError):  # Python is shutting down, or the system has no more threads
+            for _ in others:
+                _pool(os.getpid()).submit(take_parts)
         work(0)
-        # On a busy machine a thread may be slow to wake, and its part is then better done here.
-        for thread, future in zip(others, pending, strict=True):
-            if future.cancel():
-                work(thread)
-        for future in pending:
-            if not future.cancelled():
-                future.result()
+        take_parts()  # those of threads that are slow to wake, as on a busy machine
+        for error in filter(None, [outcomes.get() for _ in others]):
+            raise error
 
     def split(self, work: Callable[[int, int], object], items: int, grain: int) -> None:
         """Call `work(begin, end)` over equal ranges of `items`, each of `grain` or more."""

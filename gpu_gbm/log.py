@@ -47,6 +47,11 @@ def diverted(receiver: Callable[[int, str], object]) -> AbstractContextManager[N
     return _setting(_diversion, receiver)
 
 
+def is_terminal(stream: Any) -> bool:
+    """A standard stream may be None, or a user's wrapper that can only write."""
+    return hasattr(stream, "isatty") and bool(stream.isatty())
+
+
 def report(message: str) -> None:
     """Output that the user asked for, through a callback: no verbosity hides it."""
     emit(INFO, message)

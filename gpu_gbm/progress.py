@@ -11,7 +11,7 @@ DELAY_SECONDS = 2.0
 
 
 def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return "ipykernel" in sys.modules or log.is_terminal(sys.stderr)
 
 
 @contextmanager

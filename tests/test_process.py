@@ -3,7 +3,9 @@
 import gc
 import multiprocessing
 import signal
+import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,6 +16,8 @@ import pytest
 
 import gpu_gbm as lgb
 from gpu_gbm.cli import main
+from gpu_gbm.cpu_fallback.crew import work_as_crew
+from gpu_gbm.cpu_fallback.threads import Threads
 from gpu_gbm.training import Training
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -164,3 +168,46 @@ def test_a_forked_child_fits_on_the_cpu(device):
     process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+def test_a_crew_ends_if_its_leader_never_starts():
+    class Interrupted:
+        def run(self, work, useful):
+            self.helper = threading.Thread(target=work, args=[1], daemon=True)
+            self.helper.start()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        work_as_crew(threads := Interrupted(), 10**9, 0, lambda thread, gate: False)
+    threads.helper.join(30)
+    assert not threads.helper.is_alive()
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        Threads(3).run(lambda thread: 1 / (thread - 2), 3)
+
+
+def test_a_fit_outlives_the_main_thread_with_wrapped_streams_and_other_numba_code():
+    script = """if True:
+        import sys, threading, types, numba, numpy as np, gpu_gbm as lgb
+
+        def count():
+            with numba.objmode(found="int64"):
+                found = 7
+            return found
+
+        def fit():
+            x = np.random.default_rng(0).normal(size=(20_000, 4))
+            return lgb.train({"device": "cpu", "num_threads": 2}, lgb.Dataset(x, x[:, 0]), 2)
+
+        def later():
+            threading.main_thread().join()
+            print(fit().num_trees(), numba.njit(count)())
+
+        sys.stderr = types.SimpleNamespace(write=sys.stdout.write, flush=sys.stdout.flush)
+        fit()
+        threading.Thread(target=later).start()
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(PACKAGE).parent)
+    assert printed.endswith(b"2 7\n")

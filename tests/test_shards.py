@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import gpu_gbm as lgb
+from gpu_gbm import limits
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params
 from tests.tables import random_problem, smooth
@@ -133,7 +134,7 @@ def test_the_limit_on_rows_counts_those_of_all_workers(cpu, monkeypatch):
         own = lgb.Dataset(np.eye(2), [0, 1]).share(team, [[2 * team.rank, 2 * team.rank + 2]])
         lgb.train(SAMPLED, own, 1)
 
-    monkeypatch.setattr("gpu_gbm.boosting.rules.MAX_ROWS", 3)
+    monkeypatch.setattr(limits, "ROWS", limits.ROWS._replace(most=3))
     with pytest.raises(InputError, match="has 4 rows"):
         run_together(cpu, 2, work)
 

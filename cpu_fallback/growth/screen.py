@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm.backend.expression import ROUNDER
 from gpu_gbm.backend.records import HostArray
 
 from ..jit import helper
@@ -12,9 +13,8 @@ from .bins import Bins, bin_at, cell_at
 from .gain import Judge
 
 SCREEN_PLANES = 3  # running sums of gradients and of hessians, and scores
-# Adding an integer under EXACT to the bits of BIAS adds it to the float. Converting is far slower.
-BIAS, EXACT = 1.5 * 2.0**52, 2.0**51
-BIAS_BITS = int(np.float64(BIAS).view(np.int64))
+# Adding an integer under EXACT to these bits adds it to the float. Converting is far slower.
+ROUNDER_BITS, EXACT = int(np.float64(ROUNDER).view(np.int64)), 2.0**51
 
 
 @helper
@@ -24,8 +24,8 @@ def _as_float(bits: int) -> float:
 
 @helper
 def list_running_sums(feature: Any, bins: Bins, g: int, h: int, planes: HostArray) -> None:
-    """For each cut, the biased sums of the bins up to it but the missing one, from `g` and `h`."""
-    g, h, cuts = g + BIAS_BITS, h + BIAS_BITS, feature.bins - 1
+    """For each cut, ROUNDER, `g` or `h`, and the sum of the bins up to it but the missing one."""
+    g, h, cuts = g + ROUNDER_BITS, h + ROUNDER_BITS, feature.bins - 1
     gradients, hessians = planes[0], planes[1]
     if bins.elided_bin >= cuts and not 0 <= feature.missing_bin < cuts:
         for cut in range(cuts):
@@ -53,7 +53,7 @@ def score_cuts(judge: Judge, planes: HostArray, first: int, end: int) -> float:
     gradients, hessians, scores = planes[0, first:], planes[1, first:], planes[2, first:]
     top = 0
     for cut in range(end - first):
-        left_g, left_h = gradients[cut] - BIAS, hessians[cut] - BIAS
+        left_g, left_h = gradients[cut] - ROUNDER, hessians[cut] - ROUNDER
         is_exact = abs(left_g) + abs(left_h) < room
         a, b = max(abs(left_g) - l1, 0.0), max(abs(g - left_g) - l1, 0.0)
         left_h, right_h = left_h * unit, (h - left_h) * unit

@@ -10,7 +10,7 @@ from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.workspace import MAX_COPIED_COLUMNS, ZEROED, Workspace
 
 from ..runtime import Gpu
-from .argument import GROWTH
+from .argument import GROWTH, QUEUES
 from .walk import CudaWalker
 
 MIN_COMPACTED_CODES = 2**24  # with fewer, scheduling each tree costs more than it saves
@@ -51,7 +51,7 @@ class Memory:
             elif buffer.bytes:
                 allocate = xp.zeros if name in ZEROED else xp.empty
                 self.arrays[name] = allocate(trees * buffer.bytes, np.uint8)
-        self.arrays["queues"] = xp.zeros(8, np.uint8)
+        self.arrays["queues"] = xp.zeros(QUEUES.itemsize, np.uint8)
         self._cutoffs = xp.zeros(self._settings.classes, np.float64)
         self._masks = xp.empty((trees, len(self._data.layout.features)), np.bool_)
         self._keys = xp.empty(trees, np.uint64)

@@ -35,8 +35,8 @@ struct Screen {
     atomicMax(&bar, __float_as_int((float)fmin(score * per_score, 0x1p126)));
   }
 
+  // A cut with a negative hessian is not allowed, so either answer is right for it.
   __device__ bool may_reach(Sums left, Sums right, float bar) const {
-    if (left.h < 0 || right.h < 0) return true;  // adding L2 may cancel digits
     const float left_h = size_of(left.h), right_h = size_of(right.h);
     if (fminf(left_h, right_h) < min_hessian) return false;
     const float a = fmaxf(size_of(left.g) * GENEROUS - l1, 0);

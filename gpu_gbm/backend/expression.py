@@ -8,6 +8,8 @@ here, so every device gets the same answer.
 from enum import Enum
 from typing import TypeAlias
 
+ROUNDER = 1.5 * 2**52  # adding it rounds a float under 2**51 to an integer, left in the low bits
+
 
 class Kind(Enum):
     """Arrays of any dtype are widened to one of these when read."""

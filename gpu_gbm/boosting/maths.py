@@ -8,11 +8,19 @@ import math
 from collections.abc import Sequence
 from decimal import Context, Decimal
 
-from gpu_gbm.backend.expression import Value, equal, from_bits, maximum, to_bits, to_float, where
+from gpu_gbm.backend.expression import (
+    ROUNDER,
+    Value,
+    equal,
+    from_bits,
+    maximum,
+    to_bits,
+    to_float,
+    where,
+)
 
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # ends in zeros, so multiples of it are exact
 _LN2_LOW = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LN2_HIGH))
-_ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, which then stands in the low bits
 LN2 = _LN2_HIGH + _LN2_LOW
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
@@ -26,8 +34,8 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def exp(x: Value) -> Value:
     """2**k * exp(r), where |r| <= ln(2) / 2 keeps the Taylor series short."""
-    rounded = x * 1.4426950408889634 + _ROUNDER
-    k = rounded - _ROUNDER
+    rounded = x * 1.4426950408889634 + ROUNDER
+    k = rounded - ROUNDER
     r = x - k * _LN2_HIGH - k * _LN2_LOW
     series = _polynomial(r, [1 / math.factorial(n) for n in range(14)])
     half_power = from_bits((to_bits(rounded) + 1022) << 52)  # 2**1024 itself would overflow

@@ -16,7 +16,6 @@ from gpu_gbm.errors import InputError
 from gpu_gbm.params import Params, learning
 from gpu_gbm.params.declaration import INT_MAX
 
-MAX_ROWS = INT_MAX  # of all the workers together: a node counts its rows in 32 bits
 OUTLIER_SHIFT = 8  # one row in 256 may take the histograms' slow path
 WIDE_WEIGHTS = 2**12  # if weights span more than this, any number of rows may
 FIXED_IN_A_FIT = ("boosting", "device_type", "gpu_device_id", "objective", "num_class")
@@ -36,8 +35,6 @@ def growth_settings(
             "so it cannot keep monotone_constraints."
         )
     features, rows = table.data.layout.features, sum(table.shards.gather(targets.rows))
-    if rows > MAX_ROWS:
-        raise InputError(f"The training set has {rows:,} rows, and the most is {MAX_ROWS:,}.")
     pool_bytes = int(min(params.histogram_pool_size, 2**30) * 2**20)
     return GrowthSettings(
         rules=_rules(params, targets, rows, sampler.node_features),
