@@ -135,7 +135,7 @@ def test_the_limit_on_rows_counts_those_of_all_workers(cpu, monkeypatch):
         lgb.train(SAMPLED, own, 1)
 
     monkeypatch.setattr(limits, "ROWS", limits.ROWS._replace(most=3))
-    with pytest.raises(InputError, match="has 4 rows"):
+    with pytest.raises(InputError, match="4 rows are over the limit of 3"):
         run_together(cpu, 2, work)
 
 
