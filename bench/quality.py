@@ -15,10 +15,10 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import lightgbm
+import numpy as np
 import pandas as pd
 
 import gpu_gbm
@@ -32,7 +32,7 @@ SMALL_CHANGES: list[dict[str, float]] = [
     {"learning_rate": 0.099},
     {"learning_rate": 0.101},
 ]
-_ROW = "{:<16} {:<14} {:>10} {:>10} {:>8}  {}"
+_ROW = "{:<16} {:<14} {:<5} {:>10} {:>10} {:>8}  {}"
 
 Part = dict[str, Any]  # the arguments of a Dataset
 
@@ -57,9 +57,9 @@ def for_lightgbm(part: Part) -> Part:
     return part | {"data": part["data"].astype(dict.fromkeys(strings, "category"))}
 
 
-def mean_score(lgb: Any, train: Part, test: Part, params: dict[str, Any], rounds: int) -> float:
-    """The library's own metric on the test rows after the last round."""
-    scores = []
+def curves(lgb: Any, train: Part, test: Part, params: dict[str, Any], rounds: int) -> Any:
+    """The library's own metric on the test rows, as [change, round]."""
+    found = []
     for change in SMALL_CHANGES:
         history: dict[str, dict[str, list[float]]] = {}
         data = lgb.Dataset(**train)
@@ -72,25 +72,29 @@ def mean_score(lgb: Any, train: Part, test: Part, params: dict[str, Any], rounds
             callbacks=[lgb.record_evaluation(history)],
         )
         (curve,) = history["test"].values()
-        scores.append(curve[-1])
-    return fmean(scores)
+        found.append(curve)
+    return np.array(found)
 
 
 def _compare(name: str, entry: dict[str, Any], folder: Path, device: str) -> bool:
-    """Print one table's row; return whether it missed the bar."""
+    """Print one table's rows; return whether it missed the bar."""
     params, rounds = entry["lightgbm"]["params"], entry["lightgbm"]["rounds"]
     train, test = load(folder / entry["file"])
     try:
-        ours = mean_score(gpu_gbm, train, test, params | {"device_type": device}, rounds)
+        ours = curves(gpu_gbm, train, test, params | {"device_type": device}, rounds)
     except InputError as error:
         print(f"{name:<16} refused: {error}", flush=True)
         return False
-    theirs = mean_score(lightgbm, for_lightgbm(train), for_lightgbm(test), params, rounds)
-    lead = bars.lead(ours, theirs, entry["higher_is_better"])
-    met = lead >= -bars.QUALITY_MARGIN
-    figures = f"{ours:.6f}", f"{theirs:.6f}", f"{lead:+.2%}"
-    print(_ROW.format(name, params["metric"], *figures, bars.verdict(met)), flush=True)
-    return not met
+    theirs = curves(lightgbm, for_lightgbm(train), for_lightgbm(test), params, rounds)
+    is_rising, missed = entry["higher_is_better"], False
+    best = np.max if is_rising else np.min
+    for when, among in ("last", slice(-1, None)), ("best", slice(None)):
+        own, other = (best(each[:, among], axis=1).mean() for each in (ours, theirs))
+        met = (lead := bars.lead(own, other, is_rising)) >= -bars.QUALITY_MARGIN
+        figures = f"{own:.6f}", f"{other:.6f}", f"{lead:+.2%}"
+        print(_ROW.format(name, params["metric"], when, *figures, bars.verdict(met)), flush=True)
+        missed |= not met
+    return missed
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -111,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unknown table {unknown[0]}; choose from {', '.join(entries)}")
 
     bar = f"within {bars.QUALITY_MARGIN:.1%}"
-    print(_ROW.format("", "metric", "gpu_gbm", "LightGBM", "lead", bar))
+    print(_ROW.format("", "metric", "round", "gpu_gbm", "LightGBM", "lead", bar))
     names = options.tables or entries
     missed = [_compare(name, entries[name], options.folder, options.device) for name in names]
     return int(any(missed))

@@ -38,7 +38,8 @@ class Runner(NamedTuple):
     trees: int
 
     def __str__(self) -> str:
-        machine = gpu.name() if self.device == "cuda" else f"CPU, {usable_cores()} cores"
+        cores = usable_cores()
+        machine = gpu.name() if self.device == "cuda" else f"CPU, {cores} core{'s' * (cores > 1)}"
         return f"{machine}, {self.trees} rounds"
 
     def measure(self, work: Workload, settings: Settings, peer: str | None = None) -> Measurement:
