@@ -114,7 +114,7 @@ class Gpu:
                     launch()
             finally:
                 graph = stream.end_capture()
-        return lambda: graph.launch(cupy.cuda.get_current_stream())
+        return lambda: graph.launch(self.stream())
 
     def upload(self, array: HostArray) -> Array:
         """Copy to the device. Records arrive as bytes, because CuPy has no structured arrays."""
@@ -132,7 +132,7 @@ class Gpu:
 
     def mark(self) -> Any:
         """An event that follows the work queued so far."""
-        return cupy.cuda.get_current_stream().record()
+        return self.stream().record()
 
     def side_stream(self, after: Any) -> Any:
         """A new stream that runs beside the current one, from the event `after` on."""
@@ -164,9 +164,9 @@ class Gpu:
             return array
         with array.device:  # nothing orders the streams of two devices
             array = array if array.flags.forc else array.copy()
-            cupy.cuda.get_current_stream().synchronize()
+            self.stream().synchronize()
         copy = array.copy("A")
-        cupy.cuda.get_current_stream().synchronize()
+        self.stream().synchronize()
         return copy
 
     @staticmethod

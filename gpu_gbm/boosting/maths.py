@@ -85,6 +85,10 @@ def widened(x: Value) -> Value:
     return where(abs(x) < 2.0**-126, 0.0, x)
 
 
+def weighted(gradient: Value, hessian: Value, weight: Value | None) -> tuple[Value, Value]:
+    return (gradient, hessian) if weight is None else (gradient * weight, hessian * weight)
+
+
 def sort_key(x: Value) -> Value:
     """Integers that compare as the floats do. Unlike those, they give NaN a place in the order."""
     bits = to_bits(x + 0.0)  # the addition turns -0 into 0

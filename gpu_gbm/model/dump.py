@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm.model.forest import CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT, Forest
+from gpu_gbm.model.forest import CATEGORICAL, DEFAULT_LEFT, ENDLESS, MISSING_SHIFT, Forest
 from gpu_gbm.model.format import TERM_LISTS
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import UNUSED
@@ -17,7 +17,6 @@ Node = dict[str, Any]
 Hook = Callable[[Node], Any]
 
 _MISSING_TYPES = ("None", "Zero", "NaN")
-_JSON_INFINITY = 1e300
 
 NODE_COLUMNS = (
     "tree_index",
@@ -89,7 +88,7 @@ def _feature_info(text: str) -> Node:
 
 
 def _finite(value: float) -> float:
-    return max(-_JSON_INFINITY, min(value, _JSON_INFINITY))
+    return max(-ENDLESS, min(value, ENDLESS))
 
 
 def _trees(forest: Forest) -> Iterator[Forest]:

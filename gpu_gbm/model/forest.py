@@ -31,6 +31,7 @@ TERM = np.dtype([("feature", np.int32), ("coefficient", np.float64)])
 
 CATEGORICAL, DEFAULT_LEFT, MISSING_SHIFT = 1, 2, 2
 MISSING_NONE, MISSING_ZERO, MISSING_NAN = 0, 1, 2
+ENDLESS = 1e300  # LightGBM's infinity. As a threshold it splits off only the missing values.
 
 
 def run_starts(sizes: HostArray) -> HostArray:

@@ -14,6 +14,7 @@ from gpu_gbm.model.coding import NUMBERS, Kind
 from gpu_gbm.model.forest import (
     CATEGORICAL,
     DEFAULT_LEFT,
+    ENDLESS,
     MISSING_NAN,
     MISSING_SHIFT,
     MISSING_ZERO,
@@ -36,7 +37,6 @@ _FACTS = {
     "leaf_count": (True, "count"),
 }
 _PERCENTAGE = "data_percentage"
-_ENDLESS = 1e300  # LightGBM's infinite threshold, which splits off only the missing values
 _LOW, _HIGH = np.array([158, 197, 240]), np.array([245, 170, 150])  # the extreme leaves' colours
 _TRENDS = {"1": ("increasing", "#e2f5e0"), "-1": ("decreasing", "#f1e4f7")}
 
@@ -148,7 +148,7 @@ def _membership(labels: list[str], most: int) -> str:
 def _at_most(schema: Schema, feature: int, threshold: float, precision: int | None) -> str:
     """In the column's own terms."""
     kind = schema.codings.get(feature, NUMBERS).kind
-    if kind is Kind.ORDERED and 0 <= threshold < _ENDLESS:
+    if kind is Kind.ORDERED and 0 <= threshold < ENDLESS:
         return wrapped(f"≤ {schema.category_text(feature, int(threshold))}")
     if kind in (Kind.DATE, Kind.INSTANT) and abs(threshold) < 2**62:
         moment = str(np.datetime64(math.floor(threshold), "s")).replace("T", " ")
@@ -162,8 +162,8 @@ def _with_missing(test: str, threshold: float, decision: int) -> str:
     missing_type = decision >> MISSING_SHIFT
     missing = {MISSING_ZERO: "zero or missing", MISSING_NAN: "missing"}.get(missing_type)
     if missing and decision & DEFAULT_LEFT:
-        return f"is {missing}" if threshold <= -_ENDLESS else f"{test} or {missing}"
-    if missing and threshold >= _ENDLESS:
+        return f"is {missing}" if threshold <= -ENDLESS else f"{test} or {missing}"
+    if missing and threshold >= ENDLESS:
         return f"is not {missing}"
     return f"{test} and not zero" if missing_type == MISSING_ZERO and threshold >= 0 else test
 

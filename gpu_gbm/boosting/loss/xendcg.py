@@ -8,7 +8,7 @@ from gpu_gbm import draws
 from gpu_gbm.backend.expression import ROW, Value, from_bits, maximum, to_int
 from gpu_gbm.backend.records import Array
 from gpu_gbm.boosting.loss.base import Loss
-from gpu_gbm.boosting.maths import exp
+from gpu_gbm.boosting.maths import exp, weighted
 from gpu_gbm.boosting.objectives.base import EPSILON
 from gpu_gbm.boosting.objectives.ranking import XeNdcg
 from gpu_gbm.boosting.targets import Targets
@@ -44,7 +44,7 @@ def _derivatives(
     weight: Value | None, query: Value, share: Value, *series_so_far: Value
 ) -> tuple[Value, Value]:
     gradient, hessian = _next_term(query, share, *series_so_far)[0], share * (1 - share)
-    return (gradient, hessian) if weight is None else (gradient * weight, hessian * weight)
+    return weighted(gradient, hessian, weight)
 
 
 class XeNdcgLoss(Loss):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.expression import Value
 from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting.maths import weighted
 from gpu_gbm.boosting.targets import Targets
 from gpu_gbm.errors import InputError
 from gpu_gbm.params.values import as_text
@@ -68,8 +69,7 @@ class Objective:
         return ()
 
     def _weighted(self, weight: Value | None, *arguments: Value) -> tuple[Value, Value]:
-        gradient, hessian = self.derivatives(*arguments)
-        return (gradient, hessian) if weight is None else (gradient * weight, hessian * weight)
+        return weighted(*self.derivatives(*arguments), weight)
 
     def _gradient(self, *arguments: Any) -> Value:
         return self._weighted(*arguments)[0]
