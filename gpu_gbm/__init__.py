@@ -10,6 +10,7 @@ if not Path(__path__[0], "cpu_fallback").is_dir():
     __path__.append(str(Path(__path__[0]).parent))
 
 from gpu_gbm import basic
+from gpu_gbm.accelerator import accelerate
 from gpu_gbm.booster import Booster
 from gpu_gbm.boosting.custom import on_device
 from gpu_gbm.callback import (
@@ -52,6 +53,7 @@ __all__ = [
     "OutOfMemoryError",
     "Sequence",
     "WorkerError",
+    "accelerate",
     "basic",
     "create_tree_digraph",
     "cv",
@@ -68,6 +70,11 @@ __all__ = [
     "reset_parameter",
     "train",
 ]
+
+
+def load_ipython_extension(_: object) -> None:
+    """`%load_ext gpu_gbm` turns the accelerator on."""
+    accelerate()
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from gpu_gbm.boosting.session import TrainingSession, settings_for
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files.load import is_path, rows_to_predict
 from gpu_gbm.data.inputs.matrix import Matrix
+from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError
 from gpu_gbm.inspection import Inspection
 from gpu_gbm.metrics.result import EvalResult
@@ -40,7 +41,7 @@ from gpu_gbm.predict.shap import dense_features, explanation
 PICKLE_FORMAT = 2  # format 1 had no number
 
 
-class Booster(Inspection):
+class Booster(Inspection, Substitutable):
     """A model and, while it trains, the fit that grows it.
 
     Give exactly one of `train_set`, `model_file` and `model_str`. Threads may share a Booster:

@@ -200,6 +200,7 @@ def _line(iteration: int, results: Sequence[EvalResult], show_stdv: bool = True)
 @dataclass(eq=False)
 class _Log:
     order: ClassVar = 10
+    before_iteration: ClassVar = False
     period: int
     show_stdv: bool
 
@@ -212,6 +213,7 @@ class _Log:
 @dataclass(eq=False)
 class _Record:
     order: ClassVar = 20
+    before_iteration: ClassVar = False
     history: History
 
     def __call__(self, env: CallbackEnv) -> None:
@@ -267,6 +269,7 @@ class _Watch:
 @dataclass(eq=False)
 class _EarlyStopping:
     order: ClassVar = 30
+    before_iteration: ClassVar = False
     stopping_rounds: int
     first_metric_only: bool
     verbose: bool

@@ -11,11 +11,12 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.data.folds import Fold
 from gpu_gbm.data.inputs.matrix import as_numbers, on_host
+from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import reader, writer
 
 
-class CVBooster:
+class CVBooster(Substitutable):
     """The models of a cross-validation, one for each fold.
 
     Any method of `Booster` runs on all of them and returns a list. The folds' memory is held until

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm import devices, log
+from gpu_gbm import devices, dialect, log
 from gpu_gbm.backend.binning.binned import UNSTORED
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
@@ -43,7 +43,9 @@ def settings_for(train_set: Dataset, given: Mapping[str, Any] | None) -> dict[st
         raise InputError(f"train_set must be a Dataset, not {type(train_set).__name__}.")
     train_set._read_file(given)
     own = canonical(train_set.params) | canonical(given)
-    return own if train_set.reference is None else settings_for(train_set.reference, own)
+    if train_set.reference is None:
+        return dict(dialect.current.defaults) | own
+    return settings_for(train_set.reference, own)
 
 
 class TrainingSession:

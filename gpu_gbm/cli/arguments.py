@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn, override
 
+from gpu_gbm import accelerator
 from gpu_gbm.cli.settings import settings_from
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import DECLARATIONS
@@ -23,6 +24,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run(words: Sequence[str]) -> None:
+    if len(words) > 1 and words[0] == "run" and words[1] not in ("-h", "--help"):
+        accelerator.run(words[1:])  # the rest is Python's and the program's to read
     if words and _PAIR.fullmatch(words[0]):
         import_module("gpu_gbm.cli.lightgbm_config").run(settings_from(words))
         return
@@ -100,6 +103,10 @@ def _parser() -> argparse.ArgumentParser:
     add("data", type=Path, nargs="?", help="rows for SHAP values (default: use the trees' gains)")
     add("-o", "--output", **output, help="write each row's SHAP values here")
     add("--keep", **columns, help="columns to copy to the output, such as an id")
+
+    purpose = "Run a Python program with gpu_gbm in place of LightGBM."
+    add = commands.add_parser("run", help=purpose, description=purpose).add_argument
+    add("program", nargs="+", help="what python takes: SCRIPT or -m MODULE, and its arguments")
 
     add = command("info", "info", "Print versions and devices, and whether the GPU is usable.")
     add("--check", action="store_true", help="test that the GPU gives the CPU's results")

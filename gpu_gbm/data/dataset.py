@@ -27,13 +27,14 @@ from gpu_gbm.data.pickling import attributes_of, state_of
 from gpu_gbm.data.shards import Shard
 from gpu_gbm.data.source import DataSource
 from gpu_gbm.data.table import MetaInfo
+from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import DefaultNames
 from gpu_gbm.params import canonical
 
 
-class Dataset:
+class Dataset(Substitutable):
     """Rows to train or validate on.
 
     The data is not copied, and it is binned again whenever training asks for other bins. A file is

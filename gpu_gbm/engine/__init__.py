@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.booster import Booster
 from gpu_gbm.boosting.custom import Metrics, metric_functions
@@ -239,7 +240,7 @@ def _add_validation(
         name = names[index] if index < len(names) else default
         if dataset is train_set:
             booster.set_train_data_name(name)
-        elif name in booster.name_valid_sets:
+        elif name in booster.name_valid_sets and not dialect.current.allows_repeated_names:
             raise InputError(f"Two validation sets are named {name!r}.")
         else:
             booster.add_valid(dataset, name)

@@ -9,6 +9,7 @@ from typing import Any, override
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import NUMBERS, ColumnEncoding, ColumnEncodings, Kind, Label
@@ -135,6 +136,9 @@ class Schema:
         wanted = self.column_names if renamed else self.names
         needed = [name for at, name in enumerate(wanted) if at not in self.ignored]
         if missing := [name for name in needed if name not in positions]:
+            in_place = all(positions.get(name, at) == at for at, name in enumerate(wanted))
+            if dialect.current.reads_renamed_columns and in_place and width == len(wanted):
+                return self._in_order
             more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
             listed = ", ".join(map(repr, missing[:5]))
             raise InputError(f"The data lacks columns that the model needs: {listed}{more}.")

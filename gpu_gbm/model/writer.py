@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.model import bitsets
 from gpu_gbm.model import format as fmt
@@ -37,6 +38,8 @@ def _lines(lines: Iterable[str]) -> str:
 
 
 def _code_tables(forest: Forest) -> fmt.CodeTables:
+    if dialect.current.writes_huge_bitsets:
+        return {}
     features = fmt.category_features(forest)
     return {
         feature: np.unique(forest.categories[features == feature])

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from gpu_gbm import log
+from gpu_gbm import dialect, log
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import choices, learning, running
 from gpu_gbm.params.declaration import INT_MAX, Declaration, Role
@@ -55,6 +55,8 @@ class Params(
         if values.get("boosting") == "goss":
             values |= {"boosting": "gbdt", "data_sample_strategy": "goss"}
         params = cls(**values)
+        if dialect.current.ignores_idle_parameters and params.objective != "binary":
+            params = replace(params, pos_bagging_fraction=1.0, neg_bagging_fraction=1.0)
         params._check_sampling()
         params._check_classes()
         params._check_losses()
@@ -191,9 +193,13 @@ def _ignored(given: Mapping[str, Any]) -> Iterator[str]:
                 if _read(given, loser) == _read(given, winner):
                     continue
             yield f"{loser}={given[loser]} is ignored, because {winner}={given[winner]} is set too."
-    for name, advice in _TOLERATED.items():
-        if advice and given.get(name) is not None:
-            yield f"{name} is ignored, because only the estimators take it. {advice}."
+    for name, value in given.items():
+        if value is None or _TOLERATED.get(name) == "":
+            continue
+        if _is_passed_over(name):
+            yield f"Unknown parameter: {name}"
+        elif name in _TOLERATED:
+            yield f"{name} is ignored, because only the estimators take it. {_TOLERATED[name]}."
 
 
 def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
@@ -205,7 +211,7 @@ def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
         raise InputError(f"Parameters must be a dict, not {type(given).__name__}.")
     keys: dict[str, list[str]] = {}
     for alias, raw in (given or {}).items():
-        if alias in _TOLERATED:
+        if alias in _TOLERATED or _is_passed_over(alias):
             continue
         if alias not in BY_ALIAS:
             raise unknown("parameter", str(alias), BY_ALIAS)
@@ -214,6 +220,11 @@ def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
     for aliases in keys.values():
         aliases.sort(key=lambda alias: (alias not in DECLARATIONS, len(alias), alias))
     return keys
+
+
+def _is_passed_over(alias: str) -> bool:
+    is_unknown = alias not in BY_ALIAS or BY_ALIAS[alias].name in NOT_IN_LIGHTGBM
+    return is_unknown and dialect.current.ignores_unknown_names
 
 
 def _read(given: Mapping[str, Any], alias: str, unsuited: Collection[str] = ()) -> Any:

@@ -131,7 +131,7 @@ class GBMModel(Parameterized):
         calls = list(callbacks or ())
         whole = self._dataset(sample, None, feature_name, categorical_feature)
         train_set, valid_sets = self._arrange(whole, sample, others, params.get("seed", 0))
-        if self.validation_fraction is not None and not any(map(_stops_early, calls)):
+        if self._held_out_share is not None and not any(map(_stops_early, calls)):
             params.setdefault("early_stopping_round", STOPPING_ROUNDS)
         self._complete(params)
         objective = params["objective"]
@@ -310,8 +310,8 @@ class GBMModel(Parameterized):
     ) -> tuple[Dataset, list[Dataset]]:
         """The set to train on, and those to evaluate. `whole` is the Dataset of `sample`."""
         repeats = [other.X is sample.X and other.y is sample.y for other in others]
-        if self.validation_fraction is not None and all(repeats):
-            kept, held = hold_out(whole, self.validation_fraction, seed, self._stratified)
+        if self._held_out_share is not None and all(repeats):
+            kept, held = hold_out(whole, self._held_out_share, seed, self._stratified)
             return kept, [*[kept] * len(others), held]
         pairs = zip(others, repeats, strict=True)
         return whole, [whole if same else self._dataset(other, whole) for other, same in pairs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,6 +24,8 @@ _PLACEMENT = {
 
 class Parameterized(BaseEstimator):  # type: ignore[misc]
     """LightGBM's constructor. Any other parameter of `train` may come as a keyword."""
+
+    _lacks: ClassVar[tuple[str, ...]] = ()  # arguments that a subclass takes for unknown keywords
 
     def __init__(
         self,
@@ -145,7 +147,8 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
             Also list the parameters of any argument that is itself an estimator.
         """
         names = (*_named_arguments(type(self)), *self._keywords)
-        return {name: getattr(self, name) for name in names} | dict(super().get_params(deep))
+        listed = {n: v for n, v in super().get_params(deep).items() if n not in self._lacks}
+        return {name: getattr(self, name) for name in names} | listed
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, and return the estimator.
@@ -163,6 +166,10 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
             if name not in named:
                 self._keywords = self._keywords | {name: value}
         return self
+
+    @property
+    def _held_out_share(self) -> float | None:
+        return None if "validation_fraction" in self._lacks else self.validation_fraction
 
     def _training_parameters(self) -> dict[str, Any]:
         """What is set, by canonical name. An argument at its default gives way to an alias."""
@@ -185,7 +192,7 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         return _with_thread_count(canonical({a: given[a] for a in _PLACEMENT if a in given}))
 
 
-def _named_arguments(estimator: type) -> tuple[str, ...]:
+def _named_arguments(estimator: type[Parameterized]) -> tuple[str, ...]:
     """Those of the class's constructor, and of each one that it hands `**kwargs` on to."""
     names: list[str] = []
     for base in estimator.__mro__:
@@ -194,7 +201,7 @@ def _named_arguments(estimator: type) -> tuple[str, ...]:
             names += [a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
             if base is Parameterized or all(a.kind != a.VAR_KEYWORD for a in arguments):
                 break
-    return tuple(dict.fromkeys(names))
+    return tuple(name for name in dict.fromkeys(names) if name not in estimator._lacks)
 
 
 def _is_default(alias: str, value: object) -> bool:

@@ -1,0 +1,56 @@
+"""Everything in which gpu_gbm behaves otherwise when it stands in for LightGBM.
+
+A program written for gpu_gbm is told of its mistakes. One written for LightGBM cannot be edited, so
+under the accelerator it gets LightGBM's meaning. The choice holds for the whole process.
+docs/from-lightgbm.md marks the same differences.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Dialect:
+    # A parameter or metric that LightGBM lacks is passed over with a warning, even one of ours.
+    ignores_unknown_names: bool = False
+    # So is a parameter that cannot act, such as `pos_bagging_fraction` outside `binary`.
+    ignores_idle_parameters: bool = False
+    # What parameters are if they are not set, where that differs from their declaration.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # A frame that lacks the model's column names is read by position, if no name contradicts that.
+    reads_renamed_columns: bool = False
+    # Validation sets may share a name, and then share their entry in the results.
+    allows_repeated_names: bool = False
+    # Category codes of any size are written as bit sets, which take much room but load in LightGBM.
+    writes_huge_bitsets: bool = False
+
+
+GPU_GBM = Dialect()
+LIGHTGBM = Dialect(
+    ignores_unknown_names=True,
+    ignores_idle_parameters=True,
+    defaults={"bagging_freq": 0},
+    reads_renamed_columns=True,
+    allows_repeated_names=True,
+    writes_huge_bitsets=True,
+)
+
+current = GPU_GBM  # importing the accelerator's `lightgbm` changes it
+_SUBSTITUTES: dict[type, type] = {}
+
+
+class Substitutable:
+    """A class that the accelerator replaces by a subclass which has LightGBM's name and pickles.
+
+    As `pathlib.Path()` gives a `PosixPath`, every new instance then belongs to that subclass.
+    """
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        return super().__new__(_SUBSTITUTES.get(cls, cls))
+
+
+def substitute[Subclass: type](subclass: Subclass) -> Subclass:
+    """From now on, make instances of `subclass` in place of those of its base."""
+    _SUBSTITUTES[subclass.__bases__[0]] = subclass
+    return subclass

@@ -1,0 +1,1 @@
+"""The folder that the accelerator puts first on the module path."""

@@ -1,0 +1,4 @@
+"""The plots."""
+
+from gpu_gbm.plotting import *  # noqa: F403
+from gpu_gbm.plotting import __all__ as __all__
