@@ -16,9 +16,9 @@ from gpu_gbm.boosting.refitting import refitted
 from gpu_gbm.boosting.session import TrainingSession, settings_for
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files.load import is_path, rows_to_predict
-from gpu_gbm.data.inputs.matrix import Matrix
+from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, is_frame
 from gpu_gbm.dialect import Substitutable
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.inspection import Inspection
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.model import reader
@@ -81,7 +81,9 @@ class Booster(Inspection, Substitutable):
         model_str: str | None = None,
     ) -> None:
         if sum(source is not None for source in (train_set, model_file, model_str)) != 1:
-            raise InputError("A Booster needs exactly one of train_set, model_file and model_str.")
+            raise InputTypeError(
+                "A Booster needs exactly one of train_set, model_file and model_str."
+            )
         self._clear()
         if train_set is not None:
             self._start(params, train_set, None, quiet=False)
@@ -396,7 +398,7 @@ class Booster(Inspection, Substitutable):
         free_raw_data : bool
             Ignored, because no reference to `data` is kept.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             Parameters that override the model's own, such as `lambda_l2`.
 
@@ -405,6 +407,8 @@ class Booster(Inspection, Substitutable):
         Booster
             A new model. This one is unchanged.
         """
+        if validate_features:
+            _require_names(data, self._model)
         columns = feature_name, categorical_feature
         dataset = Dataset(
             data, label, reference, weight, group, init_score, *columns, dataset_params
@@ -490,7 +494,7 @@ class Booster(Inspection, Substitutable):
         data_has_header : bool
             Read a text file's first row as names. Otherwise the first rows decide.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             `device_type`, `gpu_device_id` or `num_threads`, for this call only. For a file, also
             the parameters that say how to read it.
@@ -506,6 +510,8 @@ class Booster(Inspection, Substitutable):
         predictor = self._state.predictor()
         if len(kwargs) > 1:
             self._warn_of_ignored(kwargs)
+        if validate_features:
+            _require_names(data, predictor.model)
         iterations = self._iterations_to_use(start_iteration, num_iteration)
         trees = predictor.model.tree_range(start_iteration, iterations)
         if is_path(data):
@@ -677,6 +683,12 @@ class Booster(Inspection, Substitutable):
     @override
     def _model(self) -> Model:
         return self._state.predictor().model
+
+
+def _require_names(data: Any, model: Model) -> None:
+    if is_frame(data) and model.schema.named:
+        names = as_raw_matrix(data).names or ()
+        model.schema.locate(names, len(names), by_name_only=True)
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:

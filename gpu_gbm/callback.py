@@ -6,15 +6,14 @@ A callback takes a `CallbackEnv`. It runs after each iteration, or before it if 
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
 
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
 from gpu_gbm.cv_booster import CVBooster
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import canonical, update_params
 
@@ -115,7 +114,7 @@ def record_evaluation(eval_result: History) -> Callback:
         The callback.
     """
     if not isinstance(eval_result, dict):
-        raise InputError(f"eval_result must be a dict, not {type(eval_result).__name__}.")
+        raise InputTypeError(f"eval_result must be a dict, not {type(eval_result).__name__}.")
     return _Record(eval_result)
 
 
@@ -167,16 +166,18 @@ def early_stopping(
         The callback.
     """
     if not isinstance(stopping_rounds, Integral):
-        raise InputError(f"stopping_rounds must be an integer, not {stopping_rounds!r}.")
-    deltas = list(min_delta) if isinstance(min_delta, Iterable) else [min_delta]
-    if not all(delta >= 0 for delta in deltas):
+        raise InputTypeError(f"stopping_rounds must be an integer, not {stopping_rounds!r}.")
+    if not all(delta >= 0 for delta in _listed(min_delta)):
         raise InputError(f"min_delta must not be negative, but is {min_delta}.")
-    return _EarlyStopping(int(stopping_rounds), first_metric_only, verbose, deltas or [0.0])
+    return _EarlyStopping(int(stopping_rounds), first_metric_only, verbose, min_delta)
 
 
 def for_one_fit(callback: Callback) -> Callback:
     """Fits in several threads may share a callback, but not the best scores that it remembers."""
-    return copy(callback) if isinstance(callback, _EarlyStopping) else callback
+    if not isinstance(callback, _EarlyStopping):
+        return callback
+    own = callback.latest = replace(callback, latest=None, _watches=None)
+    return own
 
 
 def is_built_in(callback: Callback) -> bool:
@@ -187,6 +188,10 @@ def earliest_stop(callbacks: Iterable[Callback], begin_iteration: int) -> float:
     """The first iteration at which `early_stopping` may end the fit, by what it has seen so far."""
     stoppers = (call for call in callbacks if isinstance(call, _EarlyStopping))
     return min((call.earliest_stop(begin_iteration) for call in stoppers), default=math.inf)
+
+
+def _listed(min_delta: float | Sequence[float]) -> list[float]:
+    return (list(min_delta) if isinstance(min_delta, Iterable) else [min_delta]) or [0.0]
 
 
 def _line(iteration: int, results: Sequence[EvalResult], show_stdv: bool = True) -> str:
@@ -214,13 +219,13 @@ class _Log:
 class _Record:
     order: ClassVar = 20
     before_iteration: ClassVar = False
-    history: History
+    eval_result: History
 
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
-            self.history.clear()
+            self.eval_result.clear()
         for data, metric, value, _, *spread in env.evaluation_result_list or ():
-            curves = self.history.setdefault(data, {})
+            curves = self.eval_result.setdefault(data, {})
             curves.setdefault(f"{metric}-mean" if spread else metric, []).append(value)
             if spread:
                 curves.setdefault(f"{metric}-stdv", []).extend(spread)
@@ -230,13 +235,13 @@ class _Record:
 class _Reset:
     order: ClassVar = 10
     before_iteration: ClassVar = True
-    schedules: dict[str, Sequence[Any] | Callable[[int], Any]]
+    kwargs: dict[str, Sequence[Any] | Callable[[int], Any]]
 
     def __call__(self, env: CallbackEnv) -> None:
         done = env.iteration - env.begin_iteration
         iterations = env.end_iteration - env.begin_iteration
         changes = {}
-        for name, schedule in self.schedules.items():
+        for name, schedule in self.kwargs.items():
             if not callable(schedule) and len(schedule) != iterations:
                 raise InputError(f"{name} has {len(schedule)} values for {iterations} iterations.")
             changes[name] = schedule(done) if callable(schedule) else schedule[done]
@@ -273,8 +278,23 @@ class _EarlyStopping:
     stopping_rounds: int
     first_metric_only: bool
     verbose: bool
-    min_deltas: list[float]
+    min_delta: float | Sequence[float]
+    latest: "_EarlyStopping | None" = None  # the copy that serves the latest fit
     _watches: list[_Watch] | None = None  # None before the first iteration
+
+    @property
+    def enabled(self) -> bool:
+        return self.stopping_rounds > 0 and (self.latest or self)._watches != []
+
+    @property
+    def best_iter(self) -> list[int]:
+        """For each metric that is watched, its best iteration, counted from 0."""
+        return [watch.iteration for watch in (self.latest or self)._watches or ()]
+
+    @property
+    def best_score(self) -> list[float]:
+        watches = (self.latest or self)._watches or ()
+        return [watch.results[watch.position].metric_value for watch in watches]
 
     def earliest_stop(self, begin_iteration: int) -> float:
         if self._watches is None:
@@ -298,14 +318,17 @@ class _EarlyStopping:
         if self.stopping_rounds <= 0:
             return
         if canonical(env.params).get("boosting") == "dart":
-            log.warning("Early stopping is off, because dart keeps changing its earlier trees.")
+            log.user_warning(
+                "Early stopping is off, because dart keeps changing its earlier trees."
+            )
             return
         if not results:
             raise InputError("Early stopping needs a validation set and a metric.")
         metrics = list(dict.fromkeys(result.metric_name for result in results))
-        if len(self.min_deltas) not in (1, len(metrics)):
+        min_deltas = _listed(self.min_delta)
+        if len(min_deltas) not in (1, len(metrics)):
             raise InputError(f"min_delta needs one value, or one for each of {metrics}.")
-        deltas = dict(zip(metrics, self.min_deltas * len(metrics), strict=False))
+        deltas = dict(zip(metrics, min_deltas * len(metrics), strict=False))
         self._watches = [
             _Watch(position, deltas[result.metric_name], env.iteration, results)
             for position, result in enumerate(results)
@@ -313,7 +336,7 @@ class _EarlyStopping:
             and (result.metric_name == metrics[0] or not self.first_metric_only)
         ]
         if not self._watches:
-            log.warning("Early stopping is off, because only the training set is evaluated.")
+            log.user_warning("Early stopping is off, because only the training set is evaluated.")
         elif self.verbose:
             log.report(
                 f"Training until validation scores don't improve for {self.stopping_rounds} rounds"

@@ -18,10 +18,18 @@ class Dialect:
     ignores_idle_parameters: bool = False
     # What parameters are if they are not set, where that differs from their declaration.
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    # An estimator's arguments count as set even at their defaults, and so can win over an alias.
+    sets_default_arguments: bool = False
+    # A list in `categorical_feature` is complete: a frame's other categoricals split as numbers.
+    lists_all_categories: bool = False
+    # A subset may take part of a query, which becomes a smaller query.
+    splits_queries: bool = False
     # A frame that lacks the model's column names is read by position, if no name contradicts that.
     reads_renamed_columns: bool = False
     # Validation sets may share a name, and then share their entry in the results.
     allows_repeated_names: bool = False
+    # A few warnings are UserWarnings, which filters can silence and `verbosity` cannot.
+    raises_user_warnings: bool = False
     # Category codes of any size are written as bit sets, which take much room but load in LightGBM.
     writes_huge_bitsets: bool = False
 
@@ -31,8 +39,12 @@ LIGHTGBM = Dialect(
     ignores_unknown_names=True,
     ignores_idle_parameters=True,
     defaults={"bagging_freq": 0},
+    sets_default_arguments=True,
+    lists_all_categories=True,
+    splits_queries=True,
     reads_renamed_columns=True,
     allows_repeated_names=True,
+    raises_user_warnings=True,
     writes_huge_bitsets=True,
 )
 

@@ -11,6 +11,14 @@ class InputError(LightGBMError, ValueError):
     """Data, a parameter or a model file that cannot be used. It is also a ValueError."""
 
 
+class InputTypeError(InputError, TypeError):
+    """An InputError for an argument of the wrong type. It is also a TypeError."""
+
+
+class InputIndexError(InputError, IndexError):
+    """An InputError for a tree or a leaf that does not exist. It is also an IndexError."""
+
+
 class WorkerError(LightGBMError, RuntimeError):
     """A Dask worker was lost, or stopped answering. It is also a RuntimeError."""
 

@@ -1,22 +1,28 @@
 """Messages for the user, filtered by the `verbosity` of the call that they come from."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
-from gpu_gbm.errors import InputError
+from gpu_gbm import dialect
+from gpu_gbm.errors import InputTypeError
 
 WARNINGS, INFO = 0, 1  # the lowest verbosity at which each is shown
 
 _level = ContextVar("verbosity", default=INFO)  # so that fits in two threads keep their own
 _before_output: ContextVar[Callable[[], object]] = ContextVar("before", default=lambda: None)
 _diversion: ContextVar[Callable[[int, str], object] | None] = ContextVar("to", default=None)
-_outputs: dict[int, Callable[[str], object]] = {
-    INFO: print,
-    WARNINGS: lambda message: print(message, file=sys.stderr),
-}
+
+
+def _print_warning(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+_outputs: dict[int, Callable[[str], object]] = {INFO: print, WARNINGS: _print_warning}
 
 
 def register_logger(
@@ -36,7 +42,7 @@ def register_logger(
     names = {INFO: info_method_name, WARNINGS: warning_method_name}
     for name in names.values():
         if not callable(getattr(logger, name, None)):
-            raise InputError(f"The logger has no method {name!r}.")
+            raise InputTypeError(f"The logger has no method {name!r}.")
     _outputs.update({level: getattr(logger, name) for level, name in names.items()})
 
 
@@ -73,6 +79,14 @@ def info(message: str) -> None:
 def warning(message: str) -> None:
     if _level.get() >= WARNINGS:
         emit(WARNINGS, f"[gpu_gbm] Warning: {message}")
+
+
+def user_warning(message: str) -> None:
+    """A warning that LightGBM gives through the module `warnings`, if it has no logger."""
+    if dialect.current.raises_user_warnings and _outputs[WARNINGS] is _print_warning:
+        warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    else:
+        warning(message)
 
 
 def emit(level: int, message: str) -> None:

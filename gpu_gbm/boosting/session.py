@@ -22,7 +22,7 @@ from gpu_gbm.boosting.resuming import check_continues, scores_under
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import encodings_for
 from gpu_gbm.data.table import Table
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Ranges
@@ -40,7 +40,7 @@ BOOSTING: dict[str, type[GBDT]] = {
 def settings_for(train_set: Dataset, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """`given`, on top of the parameters of the Dataset and of those that it refers to."""
     if not isinstance(train_set, Dataset):
-        raise InputError(f"train_set must be a Dataset, not {type(train_set).__name__}.")
+        raise InputTypeError(f"train_set must be a Dataset, not {type(train_set).__name__}.")
     train_set._read_file(given)
     own = canonical(train_set.params) | canonical(given)
     if train_set.reference is None:
@@ -128,7 +128,9 @@ class TrainingSession:
 
     def add_validation(self, dataset: Dataset, name: str) -> None:
         if not isinstance(dataset, Dataset):
-            raise InputError(f"A validation set must be a Dataset, not {type(dataset).__name__}.")
+            raise InputTypeError(
+                f"A validation set must be a Dataset, not {type(dataset).__name__}."
+            )
         dataset._read_file(self._settings, like=self.datasets[0])
         backend = self.choice.backend
         with self._active():

@@ -10,6 +10,8 @@ from gpu_gbm.errors import InputError
 
 _KEYS = ("data", *NAMES)
 
+SEQUENCE_ROWS = 4096
+
 
 class Sequence(ABC):
     """The base of a table that is read by slices of rows, such as one in an HDF5 file.
@@ -19,11 +21,11 @@ class Sequence(ABC):
 
     Attributes
     ----------
-    batch_size : int
+    batch_size : int or None
         The number of rows in a slice; 4096 unless the subclass sets it.
     """
 
-    batch_size = 4096
+    batch_size: int | None = SEQUENCE_ROWS
 
     @abstractmethod
     def __getitem__(self, idx: Any) -> Any:
@@ -64,8 +66,9 @@ class Batches:
             )
         for item in items:
             if isinstance(item, Sequence):
-                for first in range(0, len(item), item.batch_size):
-                    yield {"data": item[first : min(first + item.batch_size, len(item))]}
+                size = item.batch_size or SEQUENCE_ROWS
+                for first in range(0, len(item), size):
+                    yield {"data": item[first : min(first + size, len(item))]}
             else:
                 yield _as_dict(item)
 

@@ -28,10 +28,10 @@ from gpu_gbm.data.shards import Shard
 from gpu_gbm.data.source import DataSource
 from gpu_gbm.data.table import MetaInfo
 from gpu_gbm.dialect import Substitutable
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import DefaultNames
-from gpu_gbm.params import canonical
+from gpu_gbm.params import canonical, update_params
 
 
 class Dataset(Substitutable):
@@ -179,7 +179,7 @@ class Dataset(Substitutable):
             It has as many rows as this one. Both must still have their raw data.
         """
         if not isinstance(other, Dataset):
-            raise InputError(f"add_features_from takes a Dataset, not {type(other).__name__}.")
+            raise InputTypeError(f"add_features_from takes a Dataset, not {type(other).__name__}.")
         if other.num_data() != (rows := self.num_data()):
             raise InputError(f"One Dataset has {rows} rows, and the other {other.num_data()}.")
         builders = self._builder(), other._builder()
@@ -277,8 +277,10 @@ class Dataset(Substitutable):
         return self.data
 
     def get_params(self) -> dict[str, Any]:
-        """Return a copy of the Dataset's parameters."""
-        return dict(self.params)
+        """Return a copy of the Dataset's parameters, on top of those of its reference."""
+        params = self.reference.get_params() if self.reference else {}
+        update_params(params, self.params)
+        return params
 
     def get_ref_chain(self, ref_limit: int = 100) -> set["Dataset"]:
         """Find this Dataset, its reference, that one's reference, and so on.
@@ -303,7 +305,9 @@ class Dataset(Substitutable):
             The Dataset that has the bins. With None, this one finds its own.
         """
         if not isinstance(reference, Dataset | None):
-            raise InputError(f"The reference must be a Dataset, not {type(reference).__name__}.")
+            raise InputTypeError(
+                f"The reference must be a Dataset, not {type(reference).__name__}."
+            )
         if reference is not None and self in reference._lineage():
             raise InputError("A Dataset cannot be its own reference.")
         if self.used_indices is None:
@@ -446,6 +450,12 @@ class Dataset(Substitutable):
     group = property(get_group, set_group)
     init_score = property(get_init_score, set_init_score)
     position = property(get_position, set_position)
+    feature_name = property(get_feature_name, set_feature_name)
+
+    @property
+    def pandas_categorical(self) -> list[list[Any]] | None:
+        """Each categorical column's labels, by code; None if the data has no such column."""
+        return self._builder().schema.pandas_categorical
 
     @override
     def __getstate__(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.folds import drawn_folds, given_folds
 from gpu_gbm.engine.loop import Loop
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params, canonical, update_params
 
@@ -222,7 +222,7 @@ def loaded(init_model: Any) -> Booster | None:
         return Booster(model_str=model.model_to_string(num_iteration=-1))
     if not isinstance(model, Booster | None):
         kind = f"{type(model).__module__}.{type(model).__name__}".removeprefix("builtins.")
-        raise InputError(f"init_model must be a path or a Booster, not {kind}.")
+        raise InputTypeError(f"init_model must be a path or a Booster, not {kind}.")
     return model
 
 

@@ -18,7 +18,7 @@ from gpu_gbm.callback import (
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.engine.backlog import Backlog, Iteration
 from gpu_gbm.engine.checkpoints import save_checkpoint
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params
 from gpu_gbm.utils.progress import progress
@@ -37,7 +37,7 @@ class Loop:
         self._has_feval = has_feval
         ordered = list(map(for_one_fit, callbacks))
         if not all(map(callable, ordered)):
-            raise InputError(f"callbacks must be a list of functions, not {ordered}.")
+            raise InputTypeError(f"callbacks must be a list of functions, not {ordered}.")
         if stopping_rounds := max(0, params.early_stopping_round):
             verbose = params.verbosity >= log.INFO
             min_delta = params.early_stopping_min_delta

@@ -119,7 +119,9 @@ class Schema:
     def _in_order(self) -> HostArray:
         return np.arange(len(self.names), dtype=np.int64)
 
-    def locate(self, names: Sequence[str] | None, width: int) -> HostArray:
+    def locate(
+        self, names: Sequence[str] | None, width: int, by_name_only: bool = False
+    ) -> HostArray:
         """Each feature's position in an input that has `width` columns and perhaps `names`.
 
         That of an ignored feature may be ABSENT.
@@ -137,7 +139,8 @@ class Schema:
         needed = [name for at, name in enumerate(wanted) if at not in self.ignored]
         if missing := [name for name in needed if name not in positions]:
             in_place = all(positions.get(name, at) == at for at, name in enumerate(wanted))
-            if dialect.current.reads_renamed_columns and in_place and width == len(wanted):
+            is_lenient = dialect.current.reads_renamed_columns and not by_name_only
+            if is_lenient and in_place and width == len(wanted):
                 return self._in_order
             more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
             listed = ", ".join(map(repr, missing[:5]))

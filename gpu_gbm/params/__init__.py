@@ -7,12 +7,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from gpu_gbm import dialect, log
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.params import choices, learning, running
 from gpu_gbm.params.declaration import INT_MAX, Declaration, Role
 from gpu_gbm.params.hints import unknown
-from gpu_gbm.params.values import as_text
+from gpu_gbm.params.values import READERS, UNREADABLE, as_text
 
+_read_names = READERS[tuple[str, ...]][0]
 _SEEDS = (  # in the order in which LightGBM derives them
     "data_random_seed",
     "bagging_seed",
@@ -200,6 +201,8 @@ def _ignored(given: Mapping[str, Any]) -> Iterator[str]:
             yield f"Unknown parameter: {name}"
         elif name in _TOLERATED:
             yield f"{name} is ignored, because only the estimators take it. {_TOLERATED[name]}."
+        elif BY_ALIAS[name].name == "metric":
+            yield from (f"Unknown metric: {metric}" for metric in _unknown_metrics(value))
 
 
 def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
@@ -208,7 +211,7 @@ def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
     As in LightGBM that is the canonical name, else the shortest alias, else the first by letters.
     """
     if not isinstance(given, Mapping | None):
-        raise InputError(f"Parameters must be a dict, not {type(given).__name__}.")
+        raise InputTypeError(f"Parameters must be a dict, not {type(given).__name__}.")
     keys: dict[str, list[str]] = {}
     for alias, raw in (given or {}).items():
         if alias in _TOLERATED or _is_passed_over(alias):
@@ -231,7 +234,18 @@ def _read(given: Mapping[str, Any], alias: str, unsuited: Collection[str] = ()) 
     declared = BY_ALIAS[alias]
     raw = given[alias]
     is_custom = declared.name == "objective" and callable(raw)
+    if declared.name == "metric" and (unknown_names := _unknown_metrics(raw)):
+        raw = [name for name in _read_names(raw) if name not in unknown_names] or choices.NO_METRIC
     return declared.read("custom" if is_custom else raw, unsuited)
+
+
+def _unknown_metrics(given: Any) -> list[str]:
+    """Those that are passed over, where they would otherwise be an error."""
+    if not dialect.current.ignores_unknown_names:
+        return []
+    with suppress(*UNREADABLE):
+        return [name for name in _read_names(given) if name not in choices.METRICS]
+    return []
 
 
 def winning_key(given: Mapping[str, Any], name: str) -> str | None:

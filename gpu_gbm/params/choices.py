@@ -17,9 +17,12 @@ class Choices:
             for alias in entry.split()
         }
 
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._canonical
+
     def canonical(self, parameter: str, name: str, unsuited: Collection[str] = ()) -> str:
         """The error for an unknown name avoids suggesting the `unsuited`."""
-        if name.lower() not in self._canonical:
+        if name not in self:
             raise unknown(parameter, name, self._canonical, unsuited)
         return self._canonical[name.lower()]
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from gpu_gbm.booster import Booster
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputTypeError
 from gpu_gbm.plotting.text import literal, wrapped
 from gpu_gbm.utils.optional import require
 
@@ -19,13 +19,15 @@ def as_booster(model: Any) -> Booster:
     """`model` itself, or a fitted estimator's Booster."""
     booster = model.booster_ if hasattr(type(model), "booster_") else model
     if not isinstance(booster, Booster):
-        raise InputError(f"Expected a gpu_gbm Booster or estimator, not {type(model).__name__}.")
+        raise InputTypeError(
+            f"Expected a gpu_gbm Booster or estimator, not {type(model).__name__}."
+        )
     return booster
 
 
 def checked_pair(name: str, pair: Pair | None) -> Pair | None:
     if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
-        raise InputError(f"{name} must be a pair of numbers, not {pair!r}.")
+        raise InputTypeError(f"{name} must be a pair of numbers, not {pair!r}.")
     return pair
 
 

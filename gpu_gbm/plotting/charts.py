@@ -217,7 +217,7 @@ def plot_metric(
     if metric is None:
         metric = next(iter(recorded), "")
         if len(recorded) > 1:
-            log.warning(f"Several metrics were recorded; plotting {metric}.")
+            log.user_warning(f"Several metrics were recorded; plotting {metric}.")
     for name in names:
         if metric not in history[name]:
             raise InputError(f"{name!r} has no metric {metric!r}, only {list(history[name])}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.data.dataset import Dataset
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.sklearn.classes import ClassWeight
 
 
@@ -61,7 +61,7 @@ def _pairs(eval_set: Any, eval_X: Any, eval_y: Any) -> list[tuple[Any, Any]]:
     if eval_X is None:
         pairs = [eval_set] if isinstance(eval_set, tuple) else list(eval_set or ())
         if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            raise InputError("eval_set must be a list of (X, y) pairs.")
+            raise InputTypeError("eval_set must be a list of (X, y) pairs.")
         return pairs
     if eval_set is not None:
         raise InputError("Give either eval_set, or eval_X and eval_y.")

@@ -149,6 +149,7 @@ class GBMModel(Parameterized):
             init_model=earlier,
             callbacks=[*calls, record_evaluation(history)],
         )
+        self._booster.params = self._arguments_as_given() | self._booster.params
         self._finish(self._booster)
         self.objective_ = objective
         self.evals_result_ = history
@@ -186,7 +187,7 @@ class GBMModel(Parameterized):
         pred_contrib : bool
             Return SHAP values: for each class, those of the features and then the expected value.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             `device_type`, `gpu_device_id` or `num_threads`, for this call only.
 
@@ -207,9 +208,8 @@ class GBMModel(Parameterized):
         # Only a change is passed on, so that a model from a GPU still predicts where there is none.
         if (placement := self._placement()) != self._fitted_placement:
             kwargs = dict(placement.items() - self._fitted_placement.items()) | canonical(kwargs)
-        return booster.predict(
-            X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib, **kwargs
-        )
+        options = start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
+        return booster.predict(X, *options, validate_features=validate_features, **kwargs)
 
     @property
     def booster_(self) -> Booster:
@@ -217,6 +217,11 @@ class GBMModel(Parameterized):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._booster
+
+    @property
+    def fitted_(self) -> bool:
+        """True. Like the other attributes that end in an underscore, it exists only after a fit."""
+        return self.booster_ is not None
 
     @property
     def best_iteration_(self) -> int:

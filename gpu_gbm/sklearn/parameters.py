@@ -6,13 +6,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
-from gpu_gbm import devices
+from gpu_gbm import devices, dialect
 from gpu_gbm.params import BY_ALIAS, canonical, checked, from_format_1, winning_key
 from gpu_gbm.params.declaration import INT_MAX
 from gpu_gbm.sklearn.classes import ClassWeight
 
 PICKLE_FORMAT = 2  # format 1 had no number
+
+_SET_BY_FIT = {"classes_", "evals_result_", "n_classes_", "n_features_in_", "objective_"}
 
 # What may change between fitting and predicting.
 _PLACEMENT = {
@@ -127,6 +130,8 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         """Keywords read as attributes, though scikit-learn lets no constructor set them so."""
         keywords = vars(self).get("_keywords", ())
+        if name in _SET_BY_FIT:
+            raise NotFittedError(f"This {type(self).__name__} has no {name} until it is fitted.")
         return keywords[name] if name in keywords else object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:  # type: ignore[explicit-override]
@@ -175,9 +180,12 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         """What is set, by canonical name. An argument at its default gives way to an alias."""
         named = _named_arguments(type(self))
         given = {name: getattr(self, name) for name in self._keywords}
+        sets_all = dialect.current.sets_default_arguments
         for name in named:
-            if name in BY_ALIAS and not _is_default(name, value := getattr(self, name)):
-                given[name] = value
+            if name in BY_ALIAS and (sets_all or not _is_default(name, getattr(self, name))):
+                given[name] = getattr(self, name)
+        if sets_all and winning_key(self._keywords, "num_iterations"):
+            del given["n_estimators"]  # LightGBM makes it `num_boost_round`, which any alias beats
         if "random_state" in given:
             given["random_state"] = _seed(given["random_state"])
         typed = checked(given)
@@ -185,6 +193,14 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         if key := winning_key(given, "objective"):
             typed["objective"] = given[key]
         return _with_thread_count(typed)
+
+    def _arguments_as_given(self) -> dict[str, Any]:
+        """Those that are plain values of parameters, which scripts look up in `booster_.params`."""
+        return {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name in BY_ALIAS and isinstance(value, str | float | int)
+        }
 
     def _placement(self) -> dict[str, Any]:
         """The device and the threads that are asked for now."""

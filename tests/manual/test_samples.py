@@ -17,6 +17,7 @@ from matplotlib import pyplot as plt
 
 from gpu_gbm import cli, selfcheck
 from tests.manual.pages import PAGES, name_of, samples_of
+from tests.support import processes
 
 DEVICE_LINE = re.compile(r"^\[gpu_gbm\] Training on .*\n", re.MULTILINE)  # differs by machine
 LANGUAGES = {"python", "sh", "text", "dockerfile", "{toctree}"}
@@ -27,6 +28,11 @@ def commands(sample):
     parts = re.split(r"\n|&&", sample.code) if sample.language == "sh" else []
     lines = [shlex.split(part, comments=True) for part in parts]
     return [words[1:] for words in lines if words[:1] == ["gpu-gbm"]]
+
+
+def python(*arguments):
+    """The accelerator cannot be turned off, so its samples get a process of their own."""
+    print(processes.python(*arguments).stdout, end="")
 
 
 def runnable(page, on_gpu):
@@ -48,6 +54,7 @@ def _readers_files(tmp_path, monkeypatch):
     for name in ("binary.train", "binary.test"):
         flights[["late", "hour"]].to_csv(name, sep="\t", header=False, index=False)
     Path("train.conf").write_text("objective = binary\ndata = binary.train\n")
+    Path("train.py").write_text("import lightgbm\nassert lightgbm.accelerated\n")
     yield
     plt.close("all")
 
@@ -75,10 +82,15 @@ def run(capsys, request):
     def run(page, samples):
         namespace = {"__name__": "__main__"}
         for sample in samples:
-            if sample.language == "python":  # padded, so that a traceback has the page's lines
+            if "accelerate()" in sample.code:
+                python("-c", sample.code)
+            elif sample.language == "python":  # padded, so that a traceback has the page's lines
                 exec(compile("\n" * sample.line + sample.code, page, "exec"), namespace)
             for words in commands(sample):
-                assert cli.main(words) == 0, f"{words}: {capsys.readouterr().err}"
+                if words[0] == "run":
+                    python("-m", "gpu_gbm", *words)
+                else:
+                    assert cli.main(words) == 0, f"{words}: {capsys.readouterr().err}"
             printed = DEVICE_LINE.sub("", capsys.readouterr().out).expandtabs()
             if sample.output is not None and rewrites:
                 shown = f"{sample.code}```\n\n```text\n"

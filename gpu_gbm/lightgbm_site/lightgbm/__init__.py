@@ -58,7 +58,7 @@ __all__ = [
     "reset_parameter",
     "train",
 ]
-__all__ += _ESTIMATORS
+__all__ += list(_ESTIMATORS)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Booster and Dataset, whose pickles have the attributes of LightGBM's."""
 
+from collections import defaultdict
 from typing import Any, override
 
 import gpu_gbm
@@ -9,6 +10,9 @@ from gpu_gbm.booster import PICKLE_FORMAT
 from gpu_gbm.data.fields import NAMES
 from gpu_gbm.dialect import substitute
 from gpu_gbm.model.schema import plain_name
+from gpu_gbm.params import DECLARATIONS, from_model_file
+from gpu_gbm.params.declaration import Role
+from gpu_gbm.params.values import as_text
 
 __all__ = [
     "ZERO_THRESHOLD",
@@ -27,6 +31,11 @@ _IDLE_BOOSTER = {
     "_Booster__need_reload_eval_info": True,
     "_Booster__set_objective_to_none": False,
 }
+_RUNNING_DEFAULTS = {
+    name: as_text(declared.default)
+    for name, declared in DECLARATIONS.items()
+    if declared.role in (Role.RUNS, Role.IGNORED)
+}
 _DATASET_ARGUMENTS = (
     *("data", "label", "reference", "weight", "group", "init_score", "position"),
     *("feature_name", "categorical_feature", "params", "free_raw_data"),
@@ -41,6 +50,17 @@ class Booster(gpu_gbm.Booster):
     def feature_name(self) -> list[str]:
         """Return the features' names, with underscores for spaces."""
         return list(map(plain_name, super().feature_name()))
+
+    @override
+    def _clear(self) -> None:
+        super()._clear()
+        self.best_score = defaultdict(dict)
+
+    @override
+    def _note_loaded(self) -> None:
+        """LightGBM's files list all parameters, and ours only those that shape the model."""
+        super()._note_loaded()
+        self.params = from_model_file(_RUNNING_DEFAULTS) | self.params
 
     @override
     def __getstate__(self) -> dict[str, Any]:

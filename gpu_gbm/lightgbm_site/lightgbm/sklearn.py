@@ -8,6 +8,7 @@ from sklearn.preprocessing import LabelEncoder
 
 import gpu_gbm.sklearn as own
 from gpu_gbm import dialect
+from gpu_gbm.backend.records import HostArray
 from gpu_gbm.sklearn.parameters import PICKLE_FORMAT
 
 from .engine import train
@@ -53,6 +54,12 @@ class LGBMModel(own.LGBMModel):
     def _train(*args: Any, **kwargs: Any) -> Any:
         """MLflow's autologging replaces this module's `train`."""
         return train(*args, **kwargs)
+
+    @property
+    @override
+    def feature_names_in_(self) -> HostArray:
+        """The features' names, as an array of strings and not of objects."""
+        return super().feature_names_in_.astype(str)
 
     @override
     def __getstate__(self) -> dict[str, Any]:
