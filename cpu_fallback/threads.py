@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 
+from gpu_gbm.backend.thread_limit import THREAD_LIMIT
+
 MAX_THREADS = 1024
 
 
@@ -46,7 +48,7 @@ class Threads:
                     outcomes.put(_error_of(work, unclaimed.popleft()))
 
         with suppress(RuntimeError):  # Python is shutting down, or the system has no more threads
-            for _ in others:
+            for _ in others[: THREAD_LIMIT.get()() - 1]:
                 _pool(os.getpid()).submit(take_parts)
         work(0)
         take_parts()  # those of threads that are slow to wake, as on a busy machine
@@ -55,5 +57,5 @@ class Threads:
 
     def split(self, work: Callable[[int, int], object], items: int, grain: int) -> None:
         """Call `work(begin, end)` over equal ranges of `items`, each of `grain` or more."""
-        parts = max(1, min(self.count, items // grain))
+        parts = max(1, min(self.count, THREAD_LIMIT.get()(), items // grain))
         self.run(lambda part: work(items * part // parts, items * (part + 1) // parts), parts)

@@ -25,6 +25,7 @@ from gpu_gbm.data import legacy_state
 from gpu_gbm.data.batches import Batches, Sequence
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.engine import cv, train
+from gpu_gbm.engine.many import FitResult, train_many
 from gpu_gbm.errors import DeviceError, InputError, LightGBMError, OutOfMemoryError, WorkerError
 from gpu_gbm.log import register_logger
 from gpu_gbm.metrics.result import EvalResult
@@ -48,6 +49,7 @@ __all__ = [
     "DeviceError",
     "EarlyStopException",
     "EvalResult",
+    "FitResult",
     "InputError",
     "LightGBMError",
     "OutOfMemoryError",
@@ -69,6 +71,7 @@ __all__ = [
     "register_logger",
     "reset_parameter",
     "train",
+    "train_many",
 ]
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self, override
 from gpu_gbm import log
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.tree.grower import Grower
 from gpu_gbm.booster_state import BoosterState, Phase
 from gpu_gbm.boosting.custom import Function, Metrics, metric_functions
 from gpu_gbm.boosting.refitting import refitted
@@ -195,6 +196,13 @@ class Booster(Inspection, Substitutable):
             if turns_custom or train_set is not fit.datasets[0]:
                 self._state.restart(fit.restarted(self._model, train_set, turns_custom))
             return not self._state.queue_iteration(fobj or self._objective).read()
+
+    def announce_update(self, companions: list[Grower]) -> None:
+        """Prepare the next iteration, so that its trees can grow together with others.
+
+        :meta private:
+        """
+        self._state.change_fit(lambda fit: fit.announce(self._objective, companions))
 
     def queue_update(self) -> Pending[bool]:
         """Start an iteration without waiting for it. Whatever needs its trees then waits.

@@ -13,9 +13,10 @@ from gpu_gbm import devices, dialect, log
 from gpu_gbm.backend.binning.binned import UNSTORED
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.tree.grower import Grower
 from gpu_gbm.boosting.custom import CustomFunctions, Function
 from gpu_gbm.boosting.dart import DART
-from gpu_gbm.boosting.gbdt import GBDT, InitialModel, least_bytes
+from gpu_gbm.boosting.gbdt import GBDT, CustomObjective, InitialModel, least_bytes
 from gpu_gbm.boosting.random_forest import RandomForest
 from gpu_gbm.boosting.refitting import first_learning_rate
 from gpu_gbm.boosting.resuming import check_continues, scores_under
@@ -154,13 +155,16 @@ class TrainingSession:
             successor.add_validation(dataset, name)
         return successor
 
+    def announce(self, objective: Function | None, companions: list[Grower]) -> None:
+        with self._active():
+            self._gbdt.announce(self._derivatives_by(objective), companions)
+
     def step(self, objective: Function | None) -> Pending[bool]:
         """Queue an iteration. Reading the result, whether a tree could split, commits it."""
         if self._first_rate is None:
             self._first_rate = self.params.learning_rate
         with self._active():
-            custom = partial(self._custom[0].derivatives, objective) if objective else None
-            return self._gbdt.step(custom).then(self._warn_unless)
+            return self._gbdt.step(self._derivatives_by(objective)).then(self._warn_unless)
 
     def end_queue(self, keep: bool) -> bool:
         """Commit the queued iterations or drop them. True if the scores then hold extra trees."""
@@ -223,6 +227,9 @@ class TrainingSession:
             first_learning_rate=0.0 if first_rate == params.learning_rate else first_rate,
             state=state,
         )
+
+    def _derivatives_by(self, objective: Function | None) -> CustomObjective | None:
+        return partial(self._custom[0].derivatives, objective) if objective else None
 
     def _warn_unless(self, has_split: bool) -> bool:
         if not has_split and not self._warned:

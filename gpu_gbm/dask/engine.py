@@ -18,7 +18,7 @@ from gpu_gbm.dask.callbacks import histories
 from gpu_gbm.dask.comm import listen
 from gpu_gbm.dask.dataset import Dataset
 from gpu_gbm.dask.worker import Job, Outcome, take_part
-from gpu_gbm.engine import InitModel, loaded
+from gpu_gbm.engine.fits import InitModel, loaded
 from gpu_gbm.engine.loop import Loop
 from gpu_gbm.errors import InputError, WorkerError
 from gpu_gbm.params import Params, update_params

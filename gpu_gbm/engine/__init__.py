@@ -1,12 +1,8 @@
 """Training and cross-validation."""
 
-import os
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 
 from gpu_gbm import dialect
 from gpu_gbm.backend.pending import Pending
@@ -17,17 +13,13 @@ from gpu_gbm.callback import Callback, EarlyStopException, History, record_evalu
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.folds import drawn_folds, given_folds
-from gpu_gbm.engine.loop import Loop
+from gpu_gbm.engine.fits import Folds, InitModel, Job, Preprocessor
+from gpu_gbm.engine.loop import finish
 from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params, canonical, update_params
 
-__all__ = ["CVBooster", "cv", "train"]
-
-type InitModel = str | os.PathLike[str] | Booster | None
-type Preprocessor = Callable[
-    [Dataset, Dataset, dict[str, Any]], tuple[Dataset, Dataset, dict[str, Any]]
-]
+__all__ = ["CVBooster", "cv", "train", "dialect", "Pending", "metric_functions", "settings_for", "EarlyStopException", "History", "record_evaluation", "drawn_folds", "given_folds", "InputError", "InputTypeError", "EvalResult", "Params", "canonical"]
 
 
 def train(
@@ -74,26 +66,8 @@ def train(
         The model. It ends at its best iteration and the fit's memory is freed, unless
         `keep_training_booster` is set.
     """
-    earlier = loaded(init_model)
-    params, parsed = _with_iterations(params, train_set, num_boost_round, earlier)
-    metrics = metric_functions(feval)
-    loop = Loop(parsed, callbacks or (), has_feval=bool(metrics))
-    booster = Booster.continuing(earlier, params, train_set)
-    evaluate_training_set = _add_validation(booster, train_set, valid_sets, valid_names)
-    booster.best_iteration = 0
-    first = booster.current_iteration()
-
-    evaluate = partial(booster.queue_evaluation, metrics, training=evaluate_training_set)
-    results: Sequence[Sequence[Any]]
-    try:
-        iterations = range(first, first + parsed.num_iterations)
-        results = loop.run(booster, booster.params, iterations, evaluate, keep_training_booster)
-    except EarlyStopException as stop:
-        booster.best_iteration = stop.best_iteration + 1
-        results = stop.best_score
-    for data, metric, value, *_ in results:
-        booster.best_score.setdefault(data, {})[metric] = value
-    return booster if keep_training_booster else booster.cut_to_best()
+    job = Job(params, train_set, num_boost_round, feval, init_model, callbacks)
+    return finish(job.training(valid_sets, valid_names, keep_training_booster))
 
 
 def cv(
@@ -162,98 +136,9 @@ def cv(
     if metrics is not None:
         params = dict(params or {})
         update_params(params, {"metric": metrics})
-    earlier = loaded(init_model)
-    params, parsed = _with_iterations(params, train_set, num_boost_round, earlier)
-    history: History = {}
-    record = record_evaluation(history)
-    vars(record)["order"] = -np.inf  # ahead of any callback that may stop the loop
-    functions = metric_functions(feval)
-    loop = Loop(parsed, [record, *(callbacks or ())], has_feval=bool(functions))
-
-    models = CVBooster()
-    models.num_data = train_set.num_data()
-    if folds is None:
-        models.folds = drawn_folds(train_set, nfold, stratified, shuffle, seed)
-    else:
-        models.folds = given_folds(train_set, folds)
-    for rows in models.folds:
-        fold = train_set.subset(rows.training), train_set.subset(rows.held_out), dict(params)
-        training, held_out, own_params = fpreproc(*fold) if fpreproc else fold
-        booster = Booster.continuing(earlier, own_params, training, quiet=bool(models.boosters))
-        models.boosters.append(booster.add_valid(held_out, "valid"))
-    models.set_train_data_name(models.train_data_name)
-
-    def evaluate() -> Pending[list[EvalResult]]:
-        by_fold = models.queue_evaluation(functions, training=eval_train_metric)
-        return Pending.all(by_fold).then(_over_folds)
-
-    kept = parsed.num_iterations
-    try:
-        loop.run(models, dict(models.boosters[0].params), range(kept), evaluate, return_cvbooster)
-    except EarlyStopException as stop:
-        kept = models.best_iteration = stop.best_iteration + 1
-        for booster in models.boosters:
-            booster.best_iteration = kept + (earlier.current_iteration() if earlier else 0)
-    curves = {
-        f"{data} {name}": values[:kept]
-        for data in history
-        for name, values in history[data].items()
-    }
+    job = Job(params, train_set, num_boost_round, feval, init_model, callbacks)
+    parts = Folds.of(train_set, folds, nfold, stratified, shuffle, seed)
+    fit = job.cross_validation(parts, fpreproc, eval_train_metric, return_cvbooster)
+    models, history = finish(fit)
+    curves = {f"{data} {name}": history[data][name] for data in history for name in history[data]}
     return curves | {"cvbooster": models} if return_cvbooster else curves
-
-
-def _with_iterations(
-    params: Mapping[str, Any], train_set: Dataset, iterations: int, earlier: Booster | None
-) -> tuple[Mapping[str, Any], Params]:
-    if earlier and isinstance(train_set, Dataset):
-        train_set._read_file_for(earlier._model, params)
-    if "num_iterations" not in canonical(params):
-        params = {**(params or {}), "num_iterations": iterations}
-    return params, Params.parse(settings_for(train_set, params))
-
-
-def loaded(init_model: Any) -> Booster | None:
-    """The model to continue, from a path, a Booster or a fitted estimator, ours or LightGBM's."""
-    if isinstance(init_model, str | os.PathLike):
-        return Booster(model_file=init_model)
-    model = init_model.booster_ if hasattr(type(init_model), "booster_") else init_model
-    lightgbm = sys.modules.get("lightgbm")  # nobody has its Booster without having imported it
-    if lightgbm and isinstance(model, lightgbm.Booster) and not isinstance(model, Booster):
-        return Booster(model_str=model.model_to_string(num_iteration=-1))
-    if not isinstance(model, Booster | None):
-        kind = f"{type(model).__module__}.{type(model).__name__}".removeprefix("builtins.")
-        raise InputTypeError(f"init_model must be a path or a Booster, not {kind}.")
-    return model
-
-
-def _add_validation(
-    booster: Booster,
-    train_set: Dataset,
-    valid_sets: Iterable[Dataset] | Dataset | None,
-    valid_names: Iterable[str] | str | None,
-) -> bool:
-    """Add the validation sets, and tell whether the training set is one of them."""
-    sets = [valid_sets] if isinstance(valid_sets, Dataset) else list(valid_sets or ())
-    names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
-    for index, dataset in enumerate(sets):
-        default = booster.train_data_name if dataset is train_set else f"valid_{index}"
-        name = names[index] if index < len(names) else default
-        if dataset is train_set:
-            booster.set_train_data_name(name)
-        elif name in booster.name_valid_sets and not dialect.current.allows_repeated_names:
-            raise InputError(f"Two validation sets are named {name!r}.")
-        else:
-            booster.add_valid(dataset, name)
-    return any(dataset is train_set for dataset in sets)
-
-
-def _over_folds(by_fold: Sequence[Sequence[EvalResult]]) -> list[EvalResult]:
-    """Each metric's mean and standard deviation."""
-    values: dict[tuple[str, str, bool], list[float]] = {}
-    for results in by_fold:
-        for data, metric, value, maximize in results:
-            values.setdefault((data, metric, maximize), []).append(value)
-    return [
-        EvalResult(data, metric, float(np.mean(folds)), maximize, float(np.std(folds)))
-        for (data, metric, maximize), folds in values.items()
-    ]

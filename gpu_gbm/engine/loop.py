@@ -1,10 +1,12 @@
 """The loop over iterations that `train` and `cv` share, and its callbacks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from gpu_gbm import log
-from gpu_gbm.backend.pending import Pending
+from gpu_gbm.backend.tree.grower import Grower
 from gpu_gbm.booster import Booster
 from gpu_gbm.callback import (
     Callback,
@@ -18,10 +20,15 @@ from gpu_gbm.callback import (
 from gpu_gbm.cv_booster import CVBooster
 from gpu_gbm.engine.backlog import Backlog, Iteration
 from gpu_gbm.engine.checkpoints import save_checkpoint
+from gpu_gbm.engine.steppers import Evaluate, stepper_for
 from gpu_gbm.errors import InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params
 from gpu_gbm.utils.progress import progress
+
+# A fit yields once in each iteration, between announcing its trees and growing them, so that several
+# fits can take turns.
+type Fit[T] = Generator[None, None, T]
 
 
 class Loop:
@@ -31,15 +38,18 @@ class Loop:
     or metric runs before the next iteration is queued, and sees the model as it then is.
     """
 
-    def __init__(self, params: Params, callbacks: Iterable[Callback], has_feval: bool) -> None:
+    def __init__(
+        self, params: Params, callbacks: Iterable[Callback], has_feval: bool, quiet: bool
+    ) -> None:
         self._params = params
         self._verbosity = params.verbosity
         self._has_feval = has_feval
+        self._shows_progress = params.verbosity >= log.INFO and not quiet
         ordered = list(map(for_one_fit, callbacks))
         if not all(map(callable, ordered)):
             raise InputTypeError(f"callbacks must be a list of functions, not {ordered}.")
         if stopping_rounds := max(0, params.early_stopping_round):
-            verbose = params.verbosity >= log.INFO
+            verbose = self._shows_progress
             min_delta = params.early_stopping_min_delta
             ordered.append(
                 early_stopping(stopping_rounds, params.first_metric_only, verbose, min_delta)
@@ -54,9 +64,10 @@ class Loop:
         model: Booster | CVBooster,
         params: dict[str, Any],
         iterations: range,
-        evaluate: Callable[[], Pending[list[EvalResult]]],
+        evaluate: Evaluate,
         keeps_fit: bool,
-    ) -> list[EvalResult]:
+        companions: list[Grower] | None,
+    ) -> Fit[list[EvalResult]]:
         """Returns the metrics after the last iteration, unless a callback stops it early.
 
         Unless the caller `keeps_fit`, the scores may then have gone a few trees past the model.
@@ -65,25 +76,29 @@ class Loop:
         end = iterations.stop
         results = []
         boosters = model.boosters if isinstance(model, CVBooster) else [model]
+        combine = _over_folds if isinstance(model, CVBooster) else _of_one
         is_watched = self._has_feval or self._after
         is_saved = isinstance(model, Booster) and self._params.snapshot_freq > 0
         may_overshoot = not (keeps_fit or is_saved or self._before)
         backlog = Backlog()
-        bar = progress(len(iterations), self._verbosity >= log.INFO)
+        bar = progress(len(iterations), self._shows_progress)
+        stepping = stepper_for(boosters, companions, self._runs_late and not self._before)
 
         def call(callbacks: list[Callback], number: int, results: list[EvalResult] | None) -> None:
             for callback in callbacks:
                 callback(CallbackEnv(model, params, number, begin, end, results))
 
         try:
-            with log.verbosity(self._verbosity), bar as advance:
+            with log.verbosity(self._verbosity), bar as advance, stepping as stepper:
                 for number in iterations:
                     call(self._before, number, None)
-                    trees = Pending.all([booster.queue_update() for booster in boosters])
+                    stepper.announce()
+                    yield
+                    is_last = number == end - 1
+                    trees, by_booster = stepper.step(evaluate if is_watched or is_last else None)
                     if isinstance(model, Booster):
                         save_checkpoint(model, self._params, number + 1)
-                    is_last = number == end - 1
-                    metrics = evaluate() if is_watched or is_last else Pending.of([])
+                    metrics = by_booster.then(combine)
                     backlog.append(Iteration(number, trees, metrics))
                     if not self._runs_late:
                         if results := metrics.read():
@@ -103,3 +118,33 @@ class Loop:
             vars(interrupt)["booster"] = model
             raise
         return results
+
+
+def finish[T](fit: Fit[T], is_cancelled: Callable[[], bool] = bool) -> T:
+    """Run a fit to its end. If it `is_cancelled`, it ends as it would by Ctrl-C."""
+    try:
+        while not is_cancelled():
+            next(fit)
+        raise KeyboardInterrupt
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    except KeyboardInterrupt as interrupt:
+        fit.throw(interrupt)  # it may have come between two iterations, and the fit has to see it
+        raise
+
+
+def _of_one(by_booster: Sequence[list[EvalResult]]) -> list[EvalResult]:
+    return by_booster[0] if by_booster else []
+
+
+def _over_folds(by_fold: Sequence[Sequence[EvalResult]]) -> list[EvalResult]:
+    """Each metric's mean and standard deviation."""
+    values: dict[tuple[str, str, bool], list[float]] = {}
+    for results in by_fold:
+        for data, metric, value, maximize in results:
+            values.setdefault((data, metric, maximize), []).append(value)
+    return [
+        EvalResult(data, metric, float(np.mean(folds)), maximize, float(np.std(folds)))
+        for (data, metric, maximize), folds in values.items()
+    ]
