@@ -80,6 +80,9 @@ FRAME_INGEST_SPEEDUP = 1.0
 # A whole job of any shape, over the fastest baseline's speed.
 ANY_SHAPE_SPEEDUP = 1.0
 
+# Cross-validation and a search over parameters, over the fastest baseline's speed.
+MANY_FITS_SPEEDUP = {"cpu": {"cv": 2.5, "search": 2.5}, "cuda": {"cv": 8.0, "search": 10.0}}
+
 # A new process's time with device_type="auto", as a multiple of that on the better device.
 AUTO_COST = 1.3
 

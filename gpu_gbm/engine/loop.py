@@ -26,8 +26,8 @@ from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params
 from gpu_gbm.utils.progress import progress
 
-# A fit yields once in each iteration, between announcing its trees and growing them, so that several
-# fits can take turns.
+# A fit yields once in each iteration, between announcing its trees and growing them, so that
+# several fits can take turns.
 type Fit[T] = Generator[None, None, T]
 
 

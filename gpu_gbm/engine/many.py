@@ -69,8 +69,8 @@ def train_many(
     """Train a model for each set of parameters, many at a time.
 
     Each model is, byte for byte, the one that `train` or `cv` would give by itself. A set that has
-    `early_stopping_round` stops on its own. On a GPU the fits share their kernel launches, and fewer
-    run at once if memory is short. On the CPU they run side by side, on the first set's
+    `early_stopping_round` stops on its own. On a GPU the fits share their kernel launches, and
+    fewer run at once if memory is short. On the CPU they run side by side, on the first set's
     `num_threads`.
 
     Parameters
