@@ -1,24 +1,16 @@
-"""Serve a model with ONNX Runtime. Needs lightgbm, onnxmltools and onnxruntime."""
-
-from pathlib import Path
+"""Serve a model with ONNX Runtime. Needs onnx and onnxruntime."""
 
 import numpy as np
-import onnxmltools
+import onnx
 import onnxruntime
-from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn.datasets import load_diabetes
 
 import gpu_gbm as lgb
 
 X, y = load_diabetes(return_X_y=True, scaled=False)
-X = X.astype(np.float32)  # the type that the ONNX graph takes
+X = X.astype(np.float32)  # the type that the graph takes, unless you ask for float64
 model = lgb.train({"objective": "regression", "num_leaves": 8}, lgb.Dataset(X, y), 30)
-
-graph = onnxmltools.convert_lightgbm(
-    model.to_lightgbm(tool="onnx"),  # raises if the converter would get this model wrong
-    initial_types=[("features", FloatTensorType([None, X.shape[1]]))],
-)
-Path("diabetes.onnx").write_bytes(graph.SerializeToString())
+onnx.save(model.to_onnx(), "diabetes.onnx")
 
 session = onnxruntime.InferenceSession("diabetes.onnx", providers=["CPUExecutionProvider"])
 (served,) = session.run(None, {"features": X})

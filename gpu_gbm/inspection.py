@@ -2,16 +2,17 @@
 
 import os
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
-from gpu_gbm.model import dump, writer
-from gpu_gbm.model.export import check_exportable
+from gpu_gbm.model import dump, export, onnx_graph, writer
 from gpu_gbm.model.forest import CATEGORICAL
 from gpu_gbm.model.model import Model
 from gpu_gbm.utils.optional import require
@@ -24,6 +25,10 @@ class Inspection(ABC):
     @abstractmethod
     def _model(self) -> Model:
         """All the trees so far."""
+
+    @abstractmethod
+    def cut_to_best(self) -> Self:
+        """Drop the trees after `best_iteration`."""
 
     @property
     def pandas_categorical(self) -> list[list[Any]] | None:
@@ -77,7 +82,7 @@ class Inspection(ABC):
     def to_lightgbm(
         self, num_iteration: int | None = None, start_iteration: int = 0, *, tool: str | None = None
     ) -> Any:
-        """Convert the model to LightGBM's type, which shap, Treelite and onnxmltools insist on.
+        """Convert the model to LightGBM's type, which some other libraries insist on.
 
         It needs the extra `lightgbm`.
 
@@ -89,7 +94,8 @@ class Inspection(ABC):
         start_iteration : int
             The first iteration to use, counted from 0.
         tool : {"shap", "treelite", "onnx"}, optional
-            The tool that will read it. A model that this tool would get wrong is then an error.
+            The tool that will read it, where "onnx" is onnxmltools. A model that this tool would
+            get wrong is then an error.
 
         Returns
         -------
@@ -97,8 +103,80 @@ class Inspection(ABC):
             A copy of the model.
         """
         model = self._cut(start_iteration, num_iteration)
-        check_exportable(model, tool)
+        export.check_exportable(model, tool)
         return require("lightgbm", extra="lightgbm").Booster(model_str=writer.to_text(model))
+
+    def to_onnx(
+        self,
+        num_iteration: int | None = None,
+        start_iteration: int = 0,
+        *,
+        dtype: DTypeLike = np.float32,
+        raw_score: bool = False,
+    ) -> Any:
+        """Convert the model to an ONNX graph that predicts as it does.
+
+        It needs the extra `onnx`. Linear trees are refused.
+
+        Parameters
+        ----------
+        num_iteration : int, optional
+            How many iterations to use; 0 or less means all. The default is to stop at the best
+            iteration if `start_iteration` is 0, and otherwise to use all.
+        start_iteration : int
+            The first iteration to use, counted from 0.
+        dtype : {float32, float64}
+            The type of the input and the output. Splits and sums are in float64 either way.
+        raw_score : bool
+            Leave out the objective's link function.
+
+        Returns
+        -------
+        onnx.ModelProto
+            Its input "features" has the shape (rows, features), with categories as their codes. Its
+            output "prediction" has the shape (rows, 1), or (rows, classes) if it is multiclass.
+        """
+        return onnx_graph.to_onnx(self._cut(start_iteration, num_iteration), dtype, raw_score)
+
+    def to_treelite(self, num_iteration: int | None = None, start_iteration: int = 0) -> Any:
+        """Convert the model to Treelite's type, unless Treelite would get it wrong.
+
+        It needs the extra `treelite`.
+
+        Parameters
+        ----------
+        num_iteration : int, optional
+            How many iterations to use; 0 or less means all. The default is to stop at the best
+            iteration if `start_iteration` is 0, and otherwise to use all.
+        start_iteration : int
+            The first iteration to use, counted from 0.
+
+        Returns
+        -------
+        treelite.Model
+            A copy of the model, which takes categories as their codes.
+        """
+        return export.to_treelite(self._cut(start_iteration, num_iteration))
+
+    def tree_explainer(self, data: Any = None, model_output: str = "raw") -> Any:
+        """Make shap's `TreeExplainer` for a copy of the model, up to its best iteration.
+
+        It needs the extra `shap`. Linear trees are refused.
+
+        Parameters
+        ----------
+        data : array or pandas.DataFrame, optional
+            Background rows, for interventional values. Without them the values are path-dependent.
+        model_output : {"raw", "probability", "log_loss"}
+            What the values add up to. All but "raw" need `data`.
+
+        Returns
+        -------
+        shap.TreeExplainer
+            The explainer.
+        """
+        frozen = copy(self).cut_to_best()
+        return export.tree_explainer(frozen._model, frozen, data, model_output)
 
     def feature_importance(
         self, importance_type: str = "split", iteration: int | None = None

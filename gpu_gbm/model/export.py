@@ -1,13 +1,21 @@
-"""Which models other libraries get right. Some convert the rest wrongly, and without a word."""
+"""Hands models to other libraries, but only those that they get right.
+
+Some of those libraries convert the rest wrongly, and without a word.
+"""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from gpu_gbm.errors import InputError
+from gpu_gbm.model import dump, writer
 from gpu_gbm.model.forest import CATEGORICAL, MISSING_SHIFT, MISSING_ZERO
 from gpu_gbm.model.format import HUGE_CODE, category_features
 from gpu_gbm.model.model import Model
+from gpu_gbm.utils.optional import require
 
 _ONNX_OBJECTIVES = {
     *("regression", "regression_l1", "huber", "quantile", "poisson", "gamma", "tweedie"),
@@ -67,3 +75,45 @@ def check_exportable(model: Model, tool: str | None) -> None:
             f"Cannot export to {tool}, which mispredicts or refuses a model with "
             f"{' and '.join(causes)}."
         )
+
+
+def to_treelite(model: Model) -> Any:
+    """Treelite reads the model file by its own code, but takes it only from a path."""
+    check_exportable(model, "treelite")
+    frontend = require("treelite.frontend", extra="treelite")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.txt")
+        path.write_bytes(writer.to_text(model).encode())
+        return frontend.load_lightgbm_model(path)
+
+
+# In shap's words: the loss, and what the raw score is.
+_SHAP_OBJECTIVES = {
+    "regression": ("squared_error", "raw_value"),
+    "binary sigmoid:1": ("binary_crossentropy", "log_odds"),
+    "cross_entropy": ("binary_crossentropy", "log_odds"),
+}
+
+
+def tree_explainer(model: Model, booster: Any, data: Any, model_output: str) -> Any:
+    """shap takes no model class but those it lists, so this fills in its own `TreeEnsemble`.
+
+    Without `data`, shap asks `booster` for the values, as it would ask LightGBM's.
+    """
+    model.forest.require_constant_leaves("shap's TreeExplainer")
+    if not model.iterations:
+        raise InputError("The model has no trees to explain.")
+    shap = require("shap.explainers._tree", extra="shap")
+    share = 1 / model.iterations if model.average_output else 1
+    dumped = dump.as_dict(model, 0, "split", dict)["tree_info"]
+    trees = [shap.SingleTree(tree, scaling=share) for tree in dumped]
+    for index, tree in enumerate(trees):  # a column for each class
+        tree.values = tree.values * (np.arange(model.classes) == index % model.classes)
+
+    ensemble = shap.TreeEnsemble(trees, model_output=model_output)
+    ensemble.model_type, ensemble.original_model = "lightgbm", booster
+    known = _SHAP_OBJECTIVES.get(model.objective or "custom", (None, None))
+    ensemble.objective, ensemble.tree_output = known
+    if any(_zero_as_missing(model)):
+        ensemble.missing_value = np.float32(0)
+    return shap.TreeExplainer(ensemble, data, model_output)
