@@ -1,4 +1,4 @@
 """The plots."""
 
 from gpu_gbm.plotting import *  # noqa: F403
-from gpu_gbm.plotting import __all__ as __all__
+from gpu_gbm.plotting import __all__  # noqa: F401
