@@ -1,0 +1,1 @@
+"""Ordinary LightGBM programs, which know nothing of gpu_gbm. Each prints its loss last."""
