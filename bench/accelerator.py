@@ -54,7 +54,7 @@ class Program(NamedTuple):
 
 
 PROGRAMS = {
-    "search": Program("Optuna search", "log loss", collisions, 20),
+    "search": Program("Optuna search", "log loss", collisions, 12),
     "backtest": Program("mlforecast backtest", "RMSE", sales, 4),
 }
 

@@ -298,7 +298,8 @@ class Inspection(ABC):
             return 0.0
         by_tree = extreme.reduceat(model.forest.leaves["value"], model.forest.leaf_starts[:-1])
         by_class = by_tree.reshape(-1, model.classes).cumsum(axis=0)[-1]
-        return float(extreme.reduce(by_class)) / (model.iterations if model.average_output else 1)
+        divisor = model.iterations if model.averages_raw_scores else 1
+        return float(extreme.reduce(by_class)) / divisor
 
 
 def _thresholds(model: Model, feature: int | str) -> HostArray:

@@ -12,7 +12,7 @@ X = pd.read_parquet(sys.argv[1])
 y = X.pop("target")
 X_rest, X_test, y_rest, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
 X_train, X_valid, y_train, y_valid = train_test_split(X_rest, y_rest, test_size=0.2, random_state=0)
-models = []
+models: list[lgb.LGBMClassifier] = []
 
 
 def objective(trial: optuna.Trial) -> float:

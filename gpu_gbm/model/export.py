@@ -104,7 +104,7 @@ def tree_explainer(model: Model, booster: Any, data: Any, model_output: str) -> 
     if not model.iterations:
         raise InputError("The model has no trees to explain.")
     shap = require("shap.explainers._tree", extra="shap")
-    share = 1 / model.iterations if model.average_output else 1
+    share = 1 / model.iterations if model.averages_raw_scores else 1
     dumped = dump.as_dict(model, 0, "split", dict)["tree_info"]
     trees = [shap.SingleTree(tree, scaling=share) for tree in dumped]
     for index, tree in enumerate(trees):  # a column for each class

@@ -63,7 +63,7 @@ def to_onnx(model: Model, dtype: DTypeLike, raw_score: bool) -> Any:
 
     features = graph.apply("Cast", INPUT, to=graph.onnx.TensorProto.DOUBLE)
     scores = _sum_of_trees(graph, features, width, model)
-    if model.average_output:
+    if model.averages_raw_scores if raw_score else model.average_output:
         scores = graph.apply("Div", scores, graph.constant(max(1, model.iterations)))
     result = scores if raw_score else _linked(graph, scores, model.objective or "custom")
     graph.apply("Cast", result, output=OUTPUT, to=outer)

@@ -5,7 +5,7 @@ import shap
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 
-from tests.support.exchange import BEYOND, CASES, PROBES, X, trained
+from tests.support.exchange import CASES, PROBES, X, trained
 
 ROWS = PROBES[4:40]  # shap's own algorithms take category codes from 0 to 52
 
@@ -14,7 +14,7 @@ def totals(explanation):
     return explanation.values.sum(axis=1) + explanation.base_values
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case not in BEYOND["shap"]])
+@pytest.mark.parametrize("case", CASES)
 def test_each_algorithm_adds_up_to_the_raw_score(case):
     """The first asks the model for its values, and the others walk the trees of `dump_model`."""
     model = trained(lgb, case)
@@ -24,6 +24,11 @@ def test_each_algorithm_adds_up_to_the_raw_score(case):
     assert_allclose(totals(shap.TreeExplainer(model, X[:20])(ROWS)), expected, atol=1e-6)
     pairs = shap.TreeExplainer(model).shap_interaction_values(ROWS)
     assert_allclose(pairs.sum(axis=2), by_path.values, atol=1e-9)
+
+
+def test_a_random_forests_raw_score_is_the_sum_of_its_trees():
+    model = trained(lgb, "rf")
+    assert_allclose(model.predict(ROWS, raw_score=True), model.num_trees() * model.predict(ROWS))
 
 
 def test_zeros_that_are_missing_beside_a_flag():
