@@ -343,6 +343,7 @@ class Booster(Inspection, Substitutable):
         self._state.finish()
         return self
 
+    @override
     def cut_to_best(self) -> Self:
         """End the fit, and drop the trees after `best_iteration`.
 

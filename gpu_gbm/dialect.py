@@ -32,6 +32,8 @@ class Dialect:
     raises_user_warnings: bool = False
     # Category codes of any size are written as bit sets, which take much room but load in LightGBM.
     writes_huge_bitsets: bool = False
+    # A random forest's raw scores and SHAP values are sums over its trees, as shap's own are.
+    sums_random_forests: bool = False
 
 
 GPU_GBM = Dialect()
@@ -46,6 +48,7 @@ LIGHTGBM = Dialect(
     allows_repeated_names=True,
     raises_user_warnings=True,
     writes_huge_bitsets=True,
+    sums_random_forests=True,
 )
 
 current = GPU_GBM  # importing the accelerator's `lightgbm` changes it

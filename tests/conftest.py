@@ -14,6 +14,8 @@ EMULATED = not has_gpu()
 CPU_THREADS = 2
 INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
 
+collect_ignore = ["neighbours"]  # a suite of its own, which runs under the accelerator
+
 
 def pytest_addoption(parser):
     parser.addoption("--thread-order", type=int, default=0, help="seed of the emulator's shuffle")

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import Label
@@ -34,6 +35,10 @@ class Model:
     @property
     def iterations(self) -> int:
         return len(self.forest) // self.classes
+
+    @property
+    def averages_raw_scores(self) -> bool:
+        return self.average_output and not dialect.current.sums_random_forests
 
     def tree_range(self, start_iteration: int, num_iteration: int) -> tuple[int, int]:
         """The first tree and the one past the last. A `num_iteration` below 1 means all."""

@@ -160,7 +160,7 @@ class ModelPredictor:
     ) -> Array:
         """From sums as [class, row] to what the user asked for, as [row] or [row, class]."""
         model = self.model
-        if model.average_output:
+        if model.averages_raw_scores if output == "raw" else model.average_output:
             scores /= max(1, (trees[1] - trees[0]) // model.classes)
         if output == "response" and model.objective and scores.size:
             scores = self._objective.transform(backend, scores)

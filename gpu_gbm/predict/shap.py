@@ -74,7 +74,7 @@ class TreeShap:
         model = self._model
         rows = len(matrix.values)
         input_gpu = matrix.device_index
-        divisor = max(1, model.iterations) if model.average_output else 1
+        divisor = max(1, model.iterations) if model.averages_raw_scores else 1
         sparse = isinstance(matrix.values, SparseMatrix)
         if sparse:  # only the features that some tree reads are made dense
             read = np.unique(self._tour.outputs[1])

@@ -9,7 +9,7 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 # The packages that each needs beside scikit-learn, and the range of its last figure.
 EXPECTED = {
     "classify": (["pandas"], 0.97, 1),
-    "export_onnx": (["lightgbm", "onnxmltools", "onnxruntime"], 0, 0.001),
+    "export_onnx": (["onnx", "onnxruntime"], 0, 0.001),
     "intervals": ([], 0.7, 0.9),
     "tune": (["lightgbm", "optuna_integration"], 0, 0.2),
 }

@@ -58,14 +58,17 @@ __all__ = [
     "reset_parameter",
     "train",
 ]
-__all__ += list(_ESTIMATORS)
+__all__ += [name for name, module in _ESTIMATORS.items() if module != "dask"]  # Dask is optional
 
 
 def __getattr__(name: str) -> Any:
     if name in _ESTIMATORS.values():
         return import_module(f"{__name__}.{name}")
     if name in _ESTIMATORS:
-        return getattr(__getattr__(_ESTIMATORS[name]), name)
+        module = __getattr__(_ESTIMATORS[name])
+        # Optuna asks for one estimator, and then looks for all of `__all__` in `__dict__`.
+        globals().update({own: getattr(module, own) for own in module.__all__})
+        return globals()[name]
     raise AttributeError(f"module 'lightgbm' has no attribute {name!r}")
 
 

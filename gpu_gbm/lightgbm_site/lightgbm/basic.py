@@ -1,6 +1,6 @@
 """Booster and Dataset, whose pickles have the attributes of LightGBM's."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from typing import Any, override
 
 import gpu_gbm
@@ -45,6 +45,7 @@ _DATASET_ARGUMENTS = (
 @substitute
 class Booster(gpu_gbm.Booster):
     __doc__ = gpu_gbm.Booster.__doc__
+    is_mock = True  # onnxmltools then calls `dump_model`, and not LightGBM's C library
 
     @override
     def feature_name(self) -> list[str]:
@@ -54,7 +55,7 @@ class Booster(gpu_gbm.Booster):
     @override
     def _clear(self) -> None:
         super()._clear()
-        self.best_score = defaultdict(dict)
+        self.best_score = defaultdict(OrderedDict)  # MLflow refuses to save a `defaultdict(dict)`
 
     @override
     def _note_loaded(self) -> None:

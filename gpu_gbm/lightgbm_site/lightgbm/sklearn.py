@@ -1,6 +1,7 @@
 """The estimators, with the constructor and the pickles of LightGBM's."""
 
 from inspect import Signature, signature
+from operator import attrgetter
 from typing import Any, override
 
 from sklearn.base import BaseEstimator
@@ -15,6 +16,7 @@ from .engine import train
 
 __all__ = ["LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor"]
 
+_LGBMModelBase = BaseEstimator  # MLflow's autologging finds the estimators by it
 _SUBSAMPLE_FREQ = dialect.LIGHTGBM.defaults["bagging_freq"]
 
 # Our attributes, LightGBM's for the same things, and the values that those have until a fit.
@@ -42,6 +44,9 @@ def _constructor_signature() -> Signature:
 class LGBMModel(own.LGBMModel):
     __doc__ = own.LGBMModel.__doc__
     _lacks = ("validation_fraction",)
+    _Booster = property(attrgetter("booster_"))  # many scripts read this one, and Hummingbird these
+    _n_features = property(attrgetter("n_features_"))
+    _n_classes = property(attrgetter("n_classes_"))
 
     def __init__(self, **params: Any) -> None:
         super().__init__(subsample_freq=_SUBSAMPLE_FREQ)
