@@ -33,7 +33,9 @@ _OTHER_LIBRARIES = {
         "verbosity": "logging_level",
     },
     "objective": {
+        "aft": "survivalaft",
         "binary": "binary:logistic binary:logitraw log_loss logloss",
+        "cox": "coxph",
         "cross_entropy": "crossentropy reg:logistic",
         "gamma": "reg:gamma",
         "huber": "reg:pseudohubererror",
@@ -52,6 +54,7 @@ _OTHER_LIBRARIES = {
         "average_precision": "aucpr pr_auc prauc",
         "binary_error": "accuracy error",
         "binary_logloss": "log_loss logloss",
+        "concordance": "c-index c_index cindex",
         "gamma": "gamma-nloglik",
         "multi_error": "accuracy error merror",
         "multi_logloss": "log_loss logloss mlogloss",

@@ -23,6 +23,16 @@ _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # ends in zeros, so multiples of i
 _LN2_LOW = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LN2_HIGH))
 LN2 = _LN2_HIGH + _LN2_LOW
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+# (1 + 2x) * erfcx(x) as a polynomial in (x - 4) / (x + 4): mpmath's `chebyfit`, within 3e-16.
+_ERFCX = (
+    *(1.2329951186255526, -0.139621116840557, 0.015379652102618402, 0.06809705425420673),
+    *(-0.10103906603618064, 0.0937328350110569, -0.06633036581541651, 0.03716751538360477),
+    *(-0.016197734020451597, 0.005031971017234254, -0.0007577735257382458),
+    *(-0.0001992610018544279, 0.00015062257137043143, -2.4387691264306046e-05),
+    *(-1.1224122281497544e-05, 5.6894090899650724e-06, 2.968409172531307e-07),
+    *(-8.019174684327191e-07, 7.202517584836005e-08, 9.290772873032215e-08),
+    *(-1.673812797437216e-08, -6.984021100158542e-09, 1.6403183696752708e-09),
+)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -74,6 +84,11 @@ def log1p(x: Value) -> Value:
 def expm1(x: Value) -> Value:
     series = x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 11)])
     return where(abs(x) < 0.125, series, exp(x) - 1)
+
+
+def erfcx(x: Value) -> Value:
+    """exp(x**2) * erfc(x) for x >= 0. Unlike erfc, it keeps its digits far in the tail."""
+    return _polynomial(1 - 8 / (x + 4), _ERFCX) / (1 + 2 * x)
 
 
 def sign(x: Value) -> Value:
