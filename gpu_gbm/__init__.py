@@ -83,6 +83,6 @@ def __getattr__(name: str) -> Any:
         return import_module(f"gpu_gbm.{name}")
     if re.fullmatch("DaskLGBM(Classifier|Regressor|Ranker)", name):
         return getattr(import_module("gpu_gbm.dask"), name)
-    if re.fullmatch("L?GBM(Model|Classifier|Regressor|Ranker)", name):
+    if re.fullmatch("L?GBM(Model|Classifier|Regressor|Ranker)|GBMSurvival", name):
         return getattr(import_module("gpu_gbm.sklearn"), name)
     raise AttributeError(f"module 'gpu_gbm' has no attribute {name!r}")

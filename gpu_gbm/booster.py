@@ -11,6 +11,7 @@ from gpu_gbm import log
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
 from gpu_gbm.booster_state import BoosterState, Phase
+from gpu_gbm.booster_survival import SurvivalMethods
 from gpu_gbm.boosting.custom import Function, Metrics, metric_functions
 from gpu_gbm.boosting.refitting import refitted
 from gpu_gbm.boosting.session import TrainingSession, settings_for
@@ -19,7 +20,6 @@ from gpu_gbm.data.files.load import is_path, rows_to_predict
 from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, is_frame
 from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError, InputTypeError
-from gpu_gbm.inspection import Inspection
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.model import reader
 from gpu_gbm.model.column_encoding import Label, as_label
@@ -41,7 +41,7 @@ from gpu_gbm.predict.shap import dense_features, explanation
 PICKLE_FORMAT = 2  # format 1 had no number
 
 
-class Booster(Inspection, Substitutable):
+class Booster(SurvivalMethods, Substitutable):
     """A model and, while it trains, the fit that grows it.
 
     Give exactly one of `train_set`, `model_file` and `model_str`. Threads may share a Booster:
@@ -340,6 +340,7 @@ class Booster(Inspection, Substitutable):
 
     def free_dataset(self) -> Self:
         """End the fit and free its memory. The model stays."""
+        self._update_baseline(ends_fit=True)
         self._state.finish()
         return self
 
@@ -350,6 +351,7 @@ class Booster(Inspection, Substitutable):
         :meta private:
         """
         with self._state.lock:
+            self._update_baseline(ends_fit=True)
             self._state.finish(self._cut(0, None))
         return self
 
@@ -369,6 +371,8 @@ class Booster(Inspection, Substitutable):
         dataset_params: Mapping[str, Any] | None = None,
         free_raw_data: bool = True,
         validate_features: bool = False,
+        *,
+        label_upper_bound: Any = None,
         **kwargs: Any,
     ) -> Self:
         """Fit the leaves again to new rows, and keep the splits.
@@ -400,6 +404,8 @@ class Booster(Inspection, Substitutable):
             Ignored, because no reference to `data` is kept.
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
+        label_upper_bound : array of shape (rows,), optional
+            For survival, the latest time of each row's event. `label` is the earliest.
         **kwargs
             Parameters that override the model's own, such as `lambda_l2`.
 
@@ -414,6 +420,8 @@ class Booster(Inspection, Substitutable):
         dataset = Dataset(
             data, label, reference, weight, group, init_score, *columns, dataset_params
         )
+        if label_upper_bound is not None:
+            dataset.set_field("label_upper_bound", label_upper_bound)
         self._warn_of_ignored(dataset_params, kwargs)
         model = refitted(
             self._model, dataset, self._params, kwargs | {"refit_decay_rate": decay_rate}
@@ -462,6 +470,7 @@ class Booster(Inspection, Substitutable):
 
     # Prediction
 
+    @override
     def predict(
         self,
         data: Any,
@@ -593,7 +602,7 @@ class Booster(Inspection, Substitutable):
                 "_format": PICKLE_FORMAT,
                 "_settings": {n: v for n, v in portable.items() if v != DECLARATIONS[n].default},
                 "params": dict(self.params),
-                "model": self.model_to_string(-1),
+                "model": self._pickled_model(),
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -28,6 +28,7 @@ from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.objectives.bind import bind
+from gpu_gbm.objectives.survival import check_censoring
 from gpu_gbm.params import Params
 from gpu_gbm.utils.interrupts import uninterrupted
 
@@ -112,6 +113,10 @@ class GBDT:
     def iterations(self) -> int:
         self.commit()
         return self._trees.iterations
+
+    @property
+    def training_scores(self) -> Scores:
+        return self._tables[0]
 
     def forest(self) -> Forest:
         self.commit()
@@ -256,6 +261,7 @@ class GBDT:
 
     def _scores_of(self, table: Table, totals: Array | None) -> Scores:
         scores = Scores(self._backend, table, len(self._classes), totals)
+        check_censoring(self.objective, scores.metadata)
         self.objective.check_labels(scores.metadata)
         return scores
 

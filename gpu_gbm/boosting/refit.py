@@ -15,6 +15,7 @@ from gpu_gbm.model.model import Model
 from gpu_gbm.objectives.bind import bind
 from gpu_gbm.objectives.loss import RenewingLoss
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.survival import check_censoring
 from gpu_gbm.params import Params
 
 
@@ -38,6 +39,7 @@ class _Refit:
         self._model = model
         self._metadata = metadata
         objective = objectives.from_params(params)
+        check_censoring(objective, metadata)
         objective.check_labels(metadata)
         self._loss = bind(objective, metadata, {})
         self._averages = params.boosting == "rf"

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpu_gbm import devices
+from gpu_gbm.boosting.baseline import baseline_hazard
 from gpu_gbm.boosting.refit import refit
+from gpu_gbm.boosting.resuming import scores_under
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
@@ -32,6 +34,9 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
         metadata = Metadata(backend, dataset._meta_info(backend, params.num_class))
         first_rate = first_learning_rate(model) or params.learning_rate
         model = refit(params, model, first_rate, metadata, backend.to_device(leaves))
+        if model.objective == "cox":
+            totals = scores_under(model, dataset, backend, params)
+            model = replace(model, baseline_hazard=baseline_hazard(model, metadata, totals))
     return replace(model, best_iteration=0, state={})
 
 

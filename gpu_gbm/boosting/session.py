@@ -13,6 +13,7 @@ from gpu_gbm import devices, dialect, log
 from gpu_gbm.backend.binning.binned import UNSTORED
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
+from gpu_gbm.boosting.baseline import baseline_hazard, training_totals
 from gpu_gbm.boosting.custom import CustomFunctions, Function
 from gpu_gbm.boosting.dart import DART
 from gpu_gbm.boosting.gbdt import GBDT, InitialModel, least_bytes
@@ -24,6 +25,7 @@ from gpu_gbm.data.inputs.align import encodings_for
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputTypeError
 from gpu_gbm.metrics.result import EvalResult
+from gpu_gbm.model.baseline_hazard import BaselineHazard
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Ranges
 from gpu_gbm.params import Params, canonical
@@ -223,6 +225,18 @@ class TrainingSession:
             first_learning_rate=0.0 if first_rate == params.learning_rate else first_rate,
             state=state,
         )
+
+    def baseline_hazard(
+        self, model: Model, is_current: bool, ends_fit: bool
+    ) -> BaselineHazard | None:
+        """`is_current` if the fit's scores are the model's. Workers meet only at a fit's end."""
+        if self.is_device_lost or (self._table.row_comm.count > 1 and not ends_fit):
+            return None
+        with self._active():
+            scores = self._gbdt.training_scores
+            rows = self.choice.backend, self._table, self.datasets[0], self.params
+            totals = scores.totals if is_current else training_totals(model, *rows)
+            return None if totals is None else baseline_hazard(model, scores.metadata, totals)
 
     def _warn_unless(self, has_split: bool) -> bool:
         if not has_split and not self._warned:

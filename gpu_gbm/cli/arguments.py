@@ -86,12 +86,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--categorical", **columns, help="columns of categories that look like numbers")
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--group", metavar="COLUMN", help="query ids, for ranking")
+    add("--event", metavar="COLUMN", help="for survival: 1 if it came at the target's time, or 0")
+    add("--upper-bound", metavar="COLUMN", help="for survival: the latest time of the event")
 
     add = command("predict", "predict", "Write a model's predictions for a file.")
     add("model", type=Path)
     add("data", type=Path)
     add("-o", "--output", **output, help=".csv, .tsv or .parquet (default: print CSV)")
     add("--keep", **columns, help="columns to copy to the output, such as an id")
+    add("--times", **columns, help="for survival: write the chance of lasting beyond each")
 
     add = command("evaluate", "predict", "Print a model's scores on a file that has the target.")
     add("model", type=Path)

@@ -19,7 +19,7 @@ from gpu_gbm.data.files.load import data_of
 from gpu_gbm.data.files.table import FileTable
 from gpu_gbm.errors import InputError
 from gpu_gbm.params import canonical
-from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES
+from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES, SURVIVAL_OBJECTIVES
 from gpu_gbm.params.learning import Evaluation, Objectives
 from gpu_gbm.params.running import Device
 
@@ -27,6 +27,7 @@ _USUAL_METRICS = {
     "regression": ("rmse", "l1", "r2"),
     "binary": ("auc", "binary_logloss", "binary_error"),
     **dict.fromkeys(MULTICLASS_OBJECTIVES, ("multi_logloss", "multi_error")),
+    **{name: ("concordance", own) for name, own in SURVIVAL_OBJECTIVES.items()},
 }
 _ERROR_RATES = ("binary_error", "multi_error")
 
@@ -81,6 +82,7 @@ def scores(booster: Booster, rows: Dataset, settings: Settings) -> dict[str, flo
 
     # A fit that has no trees yet evaluates its initial scores.
     scored = Dataset(np.zeros((len(raw), 1)), rows.label, None, rows.weight, rows.group, raw)
+    scored.set_field("label_upper_bound", rows.get_field("label_upper_bound"))
     results = Booster(scoring | {"device_type": "cpu", "verbosity": -1}, scored).eval_train()
     as_accuracy = "metric" not in settings and scoring.get("multi_error_top_k", 1) == 1
     return dict(

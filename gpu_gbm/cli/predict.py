@@ -14,6 +14,7 @@ from gpu_gbm import log
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.cli import labelled_data, outputs
+from gpu_gbm.cli.survival import curve_columns
 from gpu_gbm.cli.target import Classes
 from gpu_gbm.data.files import contents
 from gpu_gbm.data.files.features import Expected, Settings
@@ -35,12 +36,21 @@ _ARGUMENTS = {  # LightGBM's parameters for what Booster.predict has arguments f
 
 
 def predict(
-    settings: Settings, model: Path, data: Path, output: Path | None, keep: Sequence[str]
+    settings: Settings,
+    model: Path,
+    data: Path,
+    output: Path | None,
+    keep: Sequence[str],
+    times: Sequence[str] = (),
 ) -> None:
     outputs.check_output(output, [model, data])
     if settings.get("predict_contrib"):
         raise InputError("For SHAP values, run gpu-gbm explain MODEL DATA --output FILE.")
     job = _Job(model, data, settings)
+    if times:
+        raw = job.predictions(keep, raw_score=True)
+        _write((kept + curve_columns(job.booster, s, times, settings) for kept, s in raw), output)
+        return
     batches = job.predictions(keep)
     _write((kept + _results(values, settings, job.classes) for kept, values in batches), output)
 

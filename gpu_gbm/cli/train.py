@@ -49,6 +49,8 @@ def train(
     categorical: Sequence[str] = (),
     weight: str | None = None,
     group: str | None = None,
+    event: str | None = None,
+    upper_bound: str | None = None,
 ) -> None:
     source = "" if output else _checksum(data)
     output = output or _default_output(data, source)
@@ -58,6 +60,8 @@ def train(
     with log.verbosity(settings.get("verbosity", log.INFO)):
         file = labelled_data.open_file(data, settings, [target] if target else ())
         settings = settings | _columns(file, target, weight, group, ignore, categorical)
+        for name, column in ("event_column", event), ("upper_bound_column", upper_bound):
+            settings |= {name: labelled_data.column_choice(file, column)} if column else {}
         if isinstance(file, FileTable) and "label_column" not in settings:
             raise InputError(f"Say which column of {data} to predict, with --target.")
         with _advising_options():
@@ -158,7 +162,9 @@ def _training_rows(
     """The rows, the target's classes, and the settings for that task."""
     column, where = target_column(file, settings)
     ranks = contents.has_queries(file, settings)
-    given = settings.get("objective", "lambdarank" if ranks else None)
+    censored = "aft" if settings.get("upper_bound_column") else None
+    censored = "cox" if settings.get("event_column") else censored
+    given = settings.get("objective", censored or ("lambdarank" if ranks else None))
     objective, classes = infer_task(column, where, given)
     features = contents.training_features(file, settings, keep_ignored=False)
     rows = labelled_data.dataset_of(file, settings, features, classes)

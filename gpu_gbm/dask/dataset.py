@@ -15,6 +15,7 @@ from gpu_gbm.backend.collective import Communicator
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.dask.cluster import client_for
 from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
+from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.fields import query_starts, subset_rows
 from gpu_gbm.data.inputs.matrix import as_numbers, on_host
 from gpu_gbm.data.shards import Shard
@@ -40,6 +41,8 @@ class Dataset:
         Raw scores to boost from. Predictions do not include them.
     position : array of shape (rows,)
         For ranking, where each row was shown to whoever labelled it.
+    label_lower_bound, label_upper_bound : array of shape (rows,)
+        For survival, the times between which each row's event came, in place of `label`.
     feature_name : list of str or "auto"
         The features' names. "auto" takes those of a data frame or a file.
     categorical_feature : list of int or str, or "auto"
@@ -61,15 +64,18 @@ class Dataset:
         group: Any = None,
         init_score: Any = None,
         position: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
         feature_name: Iterable[str] | str | None = "auto",
         categorical_feature: Iterable[int | str] | str | None = "auto",
         params: Mapping[str, Any] | None = None,
         client: Client | None = None,
     ) -> None:
-        if label is None:
+        if (label := label_of(label, label_lower_bound, label_upper_bound)) is None:
             raise InputError("The Dataset has no label. Pass label=.")
         self.client = client = client_for(client)
         given = {"label": label, "weight": weight, "init_score": init_score, "position": position}
+        given["label_upper_bound"] = label_upper_bound
         lazy = {name: _lazy(values) for name, values in given.items() if values is not None}
         fields = computed(client, {"data": data, **lazy})
         cuts = np.unique(fields["data"].starts)

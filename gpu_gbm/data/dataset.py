@@ -14,6 +14,7 @@ from gpu_gbm.data.batch_reader import scan
 from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.binning.find_bins import max_bins
 from gpu_gbm.data.binning.layout import StorageSummary, bin_counts
+from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.column_names import categorical_list, checked_names, column_numbers
 from gpu_gbm.data.construct import LoadedData, TableBuilder, is_auto
 from gpu_gbm.data.fields import NAMES, Fields, subset_rows
@@ -67,6 +68,9 @@ class Dataset(Substitutable):
         Only True lets go of `data` after the first binning. It then cannot be binned again.
     position : array-like of shape (rows,), optional
         For ranking, where each row was shown to whoever labelled it.
+    label_lower_bound, label_upper_bound : array-like of shape (rows,), optional
+        For survival, the times between which each row's event came: equal if it was observed,
+        and with an upper bound of inf if it has not come. The lower bound is the `label`.
     """
 
     _data: LoadedData | UnreadFile  # `_loaded` reads the file
@@ -84,8 +88,14 @@ class Dataset(Substitutable):
         params: Mapping[str, Any] | None = None,
         free_raw_data: bool | None = None,
         position: Any = None,
+        *,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
     ) -> None:
-        given = zip(NAMES, (label, weight, group, init_score, position), strict=True)
+        label = label_of(label, label_lower_bound, label_upper_bound)
+        given = zip(
+            NAMES, (label, weight, group, init_score, position, label_upper_bound), strict=True
+        )
         fields = {name: values for name, values in given if values is not None}
         if is_path(data):
             self._start(UnreadFile(data, fields | {"feature_name": feature_name}), params)
@@ -151,6 +161,9 @@ class Dataset(Substitutable):
         init_score: Any = None,
         params: Mapping[str, Any] | None = None,
         position: Any = None,
+        *,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
     ) -> "Dataset":
         """Make a validation Dataset with this one's bins.
 
@@ -160,6 +173,8 @@ class Dataset(Substitutable):
             The validation rows, in any form that `Dataset` takes.
         label, weight, group, init_score, position : array-like, optional
             Their fields, as for `Dataset`.
+        label_lower_bound, label_upper_bound : array-like, optional
+            Their censored times, as for `Dataset`.
         params : dict, optional
             The new Dataset's parameters.
 
@@ -168,6 +183,7 @@ class Dataset(Substitutable):
         Dataset
         """
         shared: dict[str, Any] = {"params": params, "free_raw_data": self.free_raw_data}
+        shared |= {"label_lower_bound": label_lower_bound, "label_upper_bound": label_upper_bound}
         return Dataset(data, label, self, weight, group, init_score, position=position, **shared)
 
     def add_features_from(self, other: "Dataset") -> Self:
@@ -349,7 +365,7 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position"}
+        field_name : {"label", "weight", "group", "init_score", "position", "label_upper_bound"}
             As in LightGBM, "group" gives the queries' boundaries here, and not their sizes.
 
         Returns
@@ -367,7 +383,7 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position"}
+        field_name : {"label", "weight", "group", "init_score", "position", "label_upper_bound"}
             The field to set.
         data : array-like or None
             The values, as the field's own setter takes them. None clears the field.

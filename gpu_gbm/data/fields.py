@@ -10,6 +10,7 @@ import numpy as np
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.bounds import UpperBounds
 from gpu_gbm.data.inputs.matrix import as_numbers
 from gpu_gbm.data.shards import WHOLE, Shard
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
@@ -67,6 +68,7 @@ class Fields:
     group: Queries | None = _declare(Queries)
     init_score: Vector | None = _declare(Vector)
     position: Positions | None = _declare(Positions)
+    label_upper_bound: UpperBounds | None = _declare(UpperBounds)
     shard: Shard = WHOLE  # where these rows lie, if several workers train together
     version: int = 0  # counts changes, so that a running fit can notice them
 
@@ -76,12 +78,14 @@ class Fields:
 
     def set(self, name: str, data: Any) -> None:
         """Check `data` and keep it. None clears the field."""
-        kind = _KINDS[_known(name)]
+        kind = _KINDS[name := _known(name)]
         setattr(self, name, None if data is None else kind(data, name, self.rows))
         self.version += 1
 
     def take(self, rows: HostArray) -> "Fields":
         """A copy of the fields of the ascending `rows`."""
+        if self.label_upper_bound:
+            self.label_upper_bound.check_against(self.label, self.shard)
         part = Fields(len(rows))
         for name in NAMES:
             if values := getattr(self, name):
@@ -120,6 +124,9 @@ class Fields:
                     f"The init_score has {len(loaded['init_score'])} values per row, "
                     f"but num_class is {classes}."
                 )
+        if self.label_upper_bound:
+            self.label_upper_bound.check_against(self.label, shard)
+            loaded["label_upper_bound"] = self.label_upper_bound.load(backend, shard)
         if self.group:
             loaded["query_starts"] = np.unique(self.group.starts)  # drops empty queries
         seen = shard.row_comm.allgather(np.unique(self.position.values if self.position else []))
@@ -172,6 +179,8 @@ def subset_rows(used_indices: Any, rows: int) -> HostArray:
 
 
 def _known(field_name: str) -> str:
+    if field_name == "label_lower_bound":
+        return "label"
     if field_name not in NAMES:
         raise InputError(f"There is no field {field_name!r}. The fields are {', '.join(NAMES)}.")
     return field_name
@@ -210,6 +219,9 @@ def _alike_on_all(backend: Backend, shard: Shard, fields: dict[str, Any]) -> dic
             field = "group" if name == "query_starts" else name
             raise InputError(f"Only some of the workers' Datasets have a {field}.")
 
+    if shard.is_empty and "label_upper_bound" in names:
+        censored = {"label": xp.ones(rows), "label_upper_bound": xp.full(rows, np.inf)}
+        return censored | {"weight": xp.zeros(rows)}
     if shard.is_empty:
         starts = np.array([0, rows]) if "query_starts" in names else None
         return {"label": xp.full(rows, label), "weight": xp.zeros(rows), "query_starts": starts}

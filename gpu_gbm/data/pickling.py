@@ -36,7 +36,7 @@ type State = dict[str, Any]
 # The keys of the state that are attributes of the same name, of a Dataset and of its source.
 _OF_DATASET = "params", "free_raw_data", "categorical_feature", "reference", "used_indices"
 _OF_SOURCE = "columns", "names", "column_names", "label_index"
-_VECTORS = "label", "weight", "init_score"
+_VECTORS = "label", "weight", "init_score", "label_upper_bound"
 
 
 def state_of(attributes: Mapping[str, Any]) -> State:
@@ -92,7 +92,7 @@ def _row_fields_state(own: Fields) -> State:
 def _row_fields(state: State) -> Fields:
     own = Fields(state["rows"])
     for name in *_VECTORS, "position":
-        own.set(name, state[name])
+        own.set(name, state.get(name))
     if state["query_starts"] is not None:
         own.set("group", np.diff(state["query_starts"]))
     return own

@@ -41,6 +41,7 @@ class MetaInfo:
     init_score: Array | None = None  # float64 [class, row], finite
     query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows
     position: Array | None = None  # int32: where each row was shown, numbered from 0 without gaps
+    label_upper_bound: Array | None = None  # float64, from the label up to infinity
     comm: Communicator = SINGLE_WORKER  # those that train on it together
     # If they have different rows, int64 [part, (first, end)]: where this worker's lie in the whole.
     row_ranges: HostArray | None = None

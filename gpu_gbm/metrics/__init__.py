@@ -1,6 +1,6 @@
 """Measures of a model's quality, computed where the scores are."""
 
-from gpu_gbm.metrics import auc, classification, ranking, regression
+from gpu_gbm.metrics import auc, classification, concordance, ranking, regression, survival
 from gpu_gbm.metrics.base import Metric
 from gpu_gbm.params import Params
 
@@ -31,6 +31,9 @@ _KINDS: list[type[Metric]] = [
     auc.AucMu,
     ranking.Ndcg,
     ranking.MeanAveragePrecision,
+    survival.AftLogLikelihood,
+    survival.CoxLogLikelihood,
+    concordance.Concordance,
 ]
 _BY_NAME = {kind.name: kind for kind in _KINDS}
 

@@ -15,6 +15,7 @@ from gpu_gbm.model import dump, writer
 from gpu_gbm.model.forest import CATEGORICAL, MISSING_SHIFT, MISSING_ZERO
 from gpu_gbm.model.format import HUGE_CODE, category_features
 from gpu_gbm.model.model import Model
+from gpu_gbm.params.choices import SURVIVAL_OBJECTIVES
 from gpu_gbm.utils.optional import require
 
 _ONNX_OBJECTIVES = {
@@ -60,6 +61,8 @@ _TOOLS: dict[str, list[Callable[[Model], Iterator[str]]]] = {
 
 def check_exportable(model: Model, tool: str | None) -> None:
     """Raise unless LightGBM, and then `tool` if there is one, would predict as the model does."""
+    if (objective := (model.objective or "custom").split()[0]) in SURVIVAL_OBJECTIVES:
+        raise InputError(f"LightGBM cannot load this model: it has no objective {objective}.")
     huge = category_features(model.forest)[model.forest.categories >= HUGE_CODE]
     if len(huge):
         raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 from gpu_gbm import dialect
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.baseline_hazard import BaselineHazard
 from gpu_gbm.model.column_encoding import Label
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.model.format import category_features
@@ -31,6 +32,7 @@ class Model:
     # What resuming needs to the bit, as JSON values. It holds only for exactly these trees.
     state: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""  # a checksum of the data's path, if the command named the file after it
+    baseline_hazard: BaselineHazard | None = None  # of cox; it knows which trees it holds for
 
     @property
     def iterations(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from gpu_gbm import limits
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model import baseline_hazard
 from gpu_gbm.model import format as fmt
 from gpu_gbm.model.column_encoding import (
     IGNORED,
@@ -103,6 +104,8 @@ def _model(text: str) -> Model:
     require(np.isfinite(model.base_scores), "a base score is not finite")
     require(0 <= model.first_learning_rate < np.inf, "its first learning rate is out of range")
     _check_objective(model)
+    hazard = baseline_hazard.from_json(own.get("baseline_hazard"), model.forest)
+    model = replace(model, baseline_hazard=hazard)
     texts = {isinstance(label, str) for label in model.class_labels}
     fits = len(model.class_labels) == max(2, classes) and len(texts) == 1
     require(fits or not texts, "its class labels do not fit its classes")

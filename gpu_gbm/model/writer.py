@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_gbm import dialect
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.model import bitsets
+from gpu_gbm.model import baseline_hazard, bitsets
 from gpu_gbm.model import format as fmt
 from gpu_gbm.model.column_encoding import ColumnEncodings
 from gpu_gbm.model.forest import CATEGORICAL, Forest, run_starts
@@ -90,6 +90,7 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
         "first_learning_rate": model.first_learning_rate,
         "state": model.state,
         "source": model.source,
+        "baseline_hazard": baseline_hazard.as_json(model.baseline_hazard, model.forest),
     }
     own |= {key: value for key, value in optional.items() if value}
     yield from ("", fmt.OWN_LINE + json.dumps(own, separators=(",", ":")))

@@ -3,7 +3,7 @@
 from dataclasses import fields
 
 from gpu_gbm.errors import InputError
-from gpu_gbm.objectives import classification, ranking, regression
+from gpu_gbm.objectives import classification, ranking, regression, survival
 from gpu_gbm.objectives.base import Custom, Objective
 from gpu_gbm.params import Params
 
@@ -26,6 +26,8 @@ _KINDS: list[type[Objective]] = [
     classification.CrossEntropyLambda,
     ranking.LambdaRank,
     ranking.XeNdcg,
+    survival.Aft,
+    survival.Cox,
     Custom,
 ]
 _BY_NAME = {kind.name: kind for kind in _KINDS}

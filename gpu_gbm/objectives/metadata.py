@@ -41,6 +41,7 @@ class Metadata:
         self.init_score = table.init_score
         self.query_starts = table.query_starts
         self.position = table.position
+        self.label_upper_bound = table.label_upper_bound
         self.shards = table.row_comm
         self._shard = Shard(table.comm, table.row_ranges)
         self._built: dict[Hashable, Any] = {}

@@ -101,7 +101,8 @@ class Params(
                 f"Objective {self.objective} needs a num_class {needed}, not {self.num_class}."
             )
         for metric in self.metric:
-            if multiclass != (metric in choices.MULTICLASS_METRICS):
+            suits = choices.suits_survival(self.objective, metric)
+            if not suits or multiclass != (metric in choices.MULTICLASS_METRICS):
                 raise InputError(f"Metric {metric} does not suit objective {self.objective}.")
 
     def _check_losses(self) -> None:
@@ -132,6 +133,8 @@ class Params(
 
 
 NOT_IN_LIGHTGBM = {"grow_policy", "max_conflict_rate"}  # it warns of these in a model file
+NOT_IN_LIGHTGBM |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
+NOT_IN_LIGHTGBM |= {"event_column", "upper_bound_column"}
 DECLARATIONS = {
     field.name: Declaration(field.name, field.type, field.default, **field.metadata)
     for section in Params.__bases__

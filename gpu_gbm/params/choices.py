@@ -53,6 +53,8 @@ OBJECTIVES = Choices(
         _OVA,
         "lambdarank",
         _XENDCG,
+        "aft survival:aft",
+        "cox survival:cox",
         "custom none null na",
     ]
 )
@@ -76,12 +78,23 @@ METRICS = Choices(
         "auc_mu",
         f"ndcg lambdarank {_XENDCG}",
         "map mean_average_precision",
+        "aft_nloglik aft-nloglik aft survival:aft",
+        "cox_nloglik cox-nloglik cox survival:cox",
+        "concordance concordance_index",
         f"{NO_METRIC} null custom na",
     ]
 )
 
 MULTICLASS_OBJECTIVES = {"multiclass", "multiclassova"}
 MULTICLASS_METRICS = {"multi_logloss", "multi_error", "auc_mu"}
+SURVIVAL_OBJECTIVES = {"aft": "aft_nloglik", "cox": "cox_nloglik"}  # with their likelihoods
+
+
+def suits_survival(objective: str, metric: str) -> bool:
+    """A likelihood needs its own objective, and other metrics would ignore the censoring."""
+    if objective in SURVIVAL_OBJECTIVES:
+        return metric in (SURVIVAL_OBJECTIVES[objective], "concordance")
+    return objective == "custom" or metric not in SURVIVAL_OBJECTIVES.values()
 
 
 def unsuited_metrics(objective: str | None) -> set[str]:

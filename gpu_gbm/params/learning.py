@@ -264,6 +264,12 @@ class Objectives:
         (), "The gain of each label in lambdarank and ndcg; by default 2^label - 1, up to label 30."
     )
     objective_seed: int = supported(5, "Seeds the draws of rank_xendcg.")
+    aft_loss_distribution: str = supported(
+        "normal",
+        "The noise on the log of the time in aft.",
+        choices=Choices(["normal", "logistic", "extreme"]),
+    )
+    aft_loss_distribution_scale: float = supported(1.0, "The scale of that noise.", range=FINITE)
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,8 @@ class Files:
     group_column: str = supported(
         "", f"The query ids: {_COLUMN}.", aliases="group group_id query_column query query_id"
     )
+    event_column: str = supported("", f"1 for an event and 0 for a censored time: {_COLUMN}.")
+    upper_bound_column: str = supported("", f"The latest time of each event: {_COLUMN}.")
     ignore_column: str = supported(
         "", "Columns not to learn from, as `1,2` or `name:a,b`.", aliases="ignore_feature blacklist"
     )

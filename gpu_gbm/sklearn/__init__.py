@@ -4,12 +4,14 @@ from gpu_gbm.sklearn.classifier import GBMClassifier
 from gpu_gbm.sklearn.model import GBMModel
 from gpu_gbm.sklearn.ranker import GBMRanker
 from gpu_gbm.sklearn.regressor import GBMRegressor
+from gpu_gbm.sklearn.survival import GBMSurvival
 
 __all__ = [
     "GBMClassifier",
     "GBMModel",
     "GBMRanker",
     "GBMRegressor",
+    "GBMSurvival",
     "LGBMClassifier",
     "LGBMModel",
     "LGBMRanker",

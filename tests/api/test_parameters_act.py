@@ -114,4 +114,6 @@ def test_no_parameter_is_left_out():
     acting = {name for name, declared in DECLARATIONS.items() if declared.role is Role.SUPPORTED}
     of_objectives = {name for _, setting in OBJECTIVE_SETTINGS for name in setting}
     of_files = {f"{role}_column" for role in ("label", "weight", "group", "ignore")}
+    of_objectives |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
+    of_files |= {"event_column", "upper_bound_column"}
     assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))

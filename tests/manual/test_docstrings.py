@@ -17,6 +17,7 @@ ESTIMATORS = ["Model", "Classifier", "Regressor", "Ranker"]
 PUBLIC = [
     *(name for name in gpu_gbm.__all__ if name != "basic"),
     "callback.CallbackEnv",
+    "GBMSurvival",
     *(f"GBM{kind}" for kind in ESTIMATORS),
     *(f"dask.{name}" for name in ("Dataset", "predict", "train")),
     *(f"dask.DaskLGBM{kind}" for kind in ESTIMATORS[1:]),

@@ -10,10 +10,11 @@ from gpu_gbm.data.table import MetaInfo
 from gpu_gbm.objectives.bind import bind
 from gpu_gbm.objectives.metadata import Metadata
 from gpu_gbm.params import Params
-from gpu_gbm.params.choices import OBJECTIVES
+from gpu_gbm.params.choices import OBJECTIVES, SURVIVAL_OBJECTIVES
 from tests.support.problems import Problem
 
-BUILT_IN = [name for name in OBJECTIVES.built if name != "custom"]
+# Those that LightGBM has too. tests/support/survival.py has problems for the others.
+BUILT_IN = [name for name in OBJECTIVES.built if name not in ("custom", *SURVIVAL_OBJECTIVES)]
 QUERY_SIZES = [1, 2, 7, 30, 31, 64, 129, 336]
 
 

@@ -61,7 +61,8 @@ def test_measuring_again_makes_no_host_wait(cuda, emulator, objective, names, ex
 
 def test_the_cases_hold_every_metric():
     assert {name for _, names, _ in CASES for name in names.split(",")} == {*METRICS.built} - {
-        "none"
+        "none",
+        *("aft_nloglik", "cox_nloglik", "concordance"),  # in test_survival.py
     }
 
 

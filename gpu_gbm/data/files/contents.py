@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from gpu_gbm import devices, log
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.files.censoring import bound_fields
 from gpu_gbm.data.files.column_roles import BY_NAME, ignored_positions, label_position, position_for
 from gpu_gbm.data.files.csv_fields import Typed, as_codes, plain_numbers, relabelled
 from gpu_gbm.data.files.features import Expected, Features, Settings
@@ -127,7 +128,13 @@ def other_fields(file: FileTable | LibSvm, settings: Settings) -> dict[str, Host
     """A Dataset's fields other than the label. A column wins over a side file."""
     fields = {}
     if isinstance(file, LibSvm):
-        for name in ("weight_column", "group_column", "ignore_column"):
+        for name in (
+            "weight_column",
+            "group_column",
+            "ignore_column",
+            "event_column",
+            "upper_bound_column",
+        ):
             if settings.get(name):
                 raise InputError(f"{name} does not apply to {file.path}, which is LibSVM.")
         if len(file.query_ids):
@@ -137,6 +144,7 @@ def other_fields(file: FileTable | LibSvm, settings: Settings) -> dict[str, Host
             fields["weight"] = _numbers(file, weight)
         if (group := position_for(file, settings, "group_column")) is not None:
             fields["group"] = _query_sizes(_ids(file.table[group]), file.describe(group))
+        fields |= bound_fields(file, settings, _numbers)
     for field, path in side_files(file.path).items():
         if field not in fields:
             log.info(f"Reading the {field} from {path}")

@@ -14,7 +14,10 @@ from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import canonical
 
-COLUMN_PARAMETERS = ("label_column", "weight_column", "group_column", "ignore_column")
+COLUMN_PARAMETERS = (
+    *("label_column", "weight_column", "group_column", "ignore_column"),
+    *("event_column", "upper_bound_column"),
+)
 FILE_PARAMETERS = ("header", "encoding", *COLUMN_PARAMETERS)
 
 
