@@ -1,6 +1,5 @@
 """Radix selection in every group at once; gpu_gbm/backend/ops/quantiles.py has the method."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,24 +17,38 @@ KEY_MASK = 2**KEY_BITS - 1
 
 @kernel
 def _tally_digits(
-    low: HostArray,
+    covered: Covered,
     window: int,
     shift: int,
     bits: int,
     entries: HostArray,
     weights: HostArray,
     counters: HostArray,
-) -> None:
-    """Tally the rows whose higher digits are the ones chosen so far. `weights` may be empty."""
-    is_open = shift >= KEY_BITS // 2  # so many rows are in the running that a branch guesses badly
+) -> int:
+    """Tally the rows whose higher digits are the ones chosen so far. `weights` may be empty.
+
+    Those that the window may still cover move to the front, and their number is returned. Which
+    they are is too hard to guess for a branch.
+    """
+    is_first = shift + bits == KEY_BITS
+    kept = 0
     for row in range(len(entries)):
-        if entries[row] >= 0:
-            group = np.uint64(entries[row] >> KEY_BITS)
-            key = entries[row] & KEY_MASK
-            matches = (key ^ low[group]) >> (shift + bits) == 0
-            if is_open | matches:
-                digit = np.uint64(key >> shift & (1 << bits) - 1)
-                counters[group, digit] += (weights[row] if len(weights) else window) & -int(matches)
+        entry = entries[row]
+        if entry >= 0:
+            group = np.uint64(entry >> KEY_BITS)
+            key = entry & KEY_MASK
+            digit = np.uint64(key >> shift & (1 << bits) - 1)
+            weight = weights[row] if len(weights) else window
+            if is_first:
+                counters[group, digit] += weight
+                continue
+            low = covered.low[group]
+            counters[group, digit] += weight & -int((key ^ low) >> (shift + bits) == 0)
+            entries[np.uint64(kept)] = entry
+            if len(weights):
+                weights[np.uint64(kept)] = weight
+            kept += int(np.uint64(key - low) <= np.uint64(covered.high[group] - low))
+    return len(entries) if is_first else kept
 
 
 @kernel
@@ -63,7 +76,7 @@ def _choose_digits(
 
 
 @kernel
-def _find_high(low: HostArray, entries: HostArray, _weights: HostArray, high: HostArray) -> None:
+def _find_high(low: HostArray, entries: HostArray, high: HostArray) -> None:
     """Where the window's ends parted before the last digit, `high` is only a bound."""
     for entry in entries:
         if entry >= 0:
@@ -87,23 +100,25 @@ class CpuQuantileFinder:
     def find(self) -> Covered:
         task, counters, covered = self._task, self._counters, self._covered
         window, bits = task.window, task.digit_bits
+        # Each thread has a share of the rows, which shrinks, and one copy of the counters.
+        parts = len(counters)
+        share = -(-len(task.entries) // parts)
+        shares = [slice(part * share, (part + 1) * share) for part in range(parts)]
+        weights = task.entries[:0] if task.weights is None else task.weights
+
+        def tally(shift: int, part: int) -> None:
+            rows = shares[part]
+            arrays = task.entries[rows], weights[rows], counters[part]
+            kept = _tally_digits(covered, window, shift, bits, *arrays)
+            shares[part] = slice(rows.start, rows.start + kept)
+
         for shift in task.shifts:
             counters.fill(0)
-            self._share_rows(partial(_tally_digits, covered.low, window, shift, bits), counters)
-            task.row_comm.allreduce(tallies := counters.sum(axis=0))
+            self._threads.run(partial(tally, shift), parts)
+            task.row_comm.allreduce(tallies := counters.sum(axis=0) if parts > 1 else counters[0])
             _choose_digits(tallies, covered, task.alpha, window, shift, bits)
-        highs = np.tile(covered.high, (len(counters), 1))
-        self._share_rows(partial(_find_high, covered.low), highs)
-        np.min(task.row_comm.allgather(highs.min(axis=0)), axis=0, out=covered.high)
+        for rows in shares:
+            _find_high(covered.low, task.entries[rows], covered.high)
+        if task.row_comm.count > 1:
+            np.min(task.row_comm.allgather(covered.high.copy()), axis=0, out=covered.high)
         return covered
-
-    def _share_rows(self, work: Callable[..., None], copies: HostArray) -> None:
-        """Each thread takes a range of the entries and their weights, and one of `copies`."""
-        entries, weights = self._task.entries, self._task.weights
-        share = -(-len(entries) // len(copies))
-
-        def take(part: int) -> None:
-            rows = slice(part * share, (part + 1) * share)
-            work(entries[rows], entries[:0] if weights is None else weights[rows], copies[part])
-
-        self._threads.run(take, len(copies))

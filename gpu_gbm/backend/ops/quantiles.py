@@ -18,7 +18,7 @@ MANY_GROUPS = 2**13  # more than these take shorter digits, or their tallies wou
 
 @dataclass(frozen=True)
 class QuantileTask:
-    """The caller refills the arrays before each search."""
+    """The caller refills the arrays before each search, which may overwrite them."""
 
     entries: Array  # int64 [row]: group << KEY_BITS | key, or negative to leave the row out
     weights: Array | None  # int64 [row], adding up to less than 2**63; None: each is `window`
