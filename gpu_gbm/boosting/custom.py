@@ -110,7 +110,7 @@ class CustomFunctions:
         data: Dataset | DeviceData = self.dataset
         predictions = predictions.copy()
         if getattr(function, "on_device", False):
-            data = DeviceData(self.backend.xp, self.table.label, self.table.weight, self.dataset)
+            data = DeviceData(self.backend.xp, self.table.label.T, self.table.weight, self.dataset)
         else:
             predictions = self.backend.to_host(predictions)
         return function(predictions[0] if len(predictions) == 1 else predictions.T, data)
@@ -122,7 +122,7 @@ class CustomFunctions:
         if self._whole is None:
             fields = self.dataset._gathered()
             label, weight = (
-                None if values is None else backend.to_device(values)
+                None if values is None else backend.to_device(values).T
                 for values in (fields.label, fields.weight)
             )
             self._whole = CustomFunctions(
@@ -141,6 +141,10 @@ class CustomFunctions:
                 f"The custom objective's {what} must have shape {expected}, not {values.shape}."
             )
         values = values.reshape(classes, rows)
+        if (label := self.table.label).ndim == 2:  # a missing label makes them NaN, and unused
+            missing = self.backend.xp.isnan(label)
+            values = self.backend.xp.where(missing, 0, self.backend.to_device(values))
+            device_index = as_numbers(values, what)[1]
         if not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST:  # NaN spreads
             by_row = on_host(values, device_index).T.astype(np.float64)
             row, column = np.argwhere(~(np.abs(by_row) <= _LARGEST))[0]

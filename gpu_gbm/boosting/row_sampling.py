@@ -1,5 +1,6 @@
 """Chooses the rows that an iteration's trees are grown on, without leaving the device."""
 
+from collections.abc import Iterator, Sequence
 from typing import override
 
 import numpy as np
@@ -14,6 +15,8 @@ from gpu_gbm.objectives.metadata import Metadata
 from gpu_gbm.params import Params
 
 LAST = 2**63 - 1  # the rank of a row that is out of the running
+
+type Group = tuple[range, RowSample | None]  # classes whose trees grow together, and their rows
 
 
 def _number_of(numbers: Value | None) -> Value:
@@ -40,6 +43,12 @@ class AllRows:
     def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample | None:
         """None means every row. It may scale `derivatives` in place."""
         return self._unsampled
+
+    def groups(self, iteration: int, derivatives: tuple[Array, ...], size: int) -> Iterator[Group]:
+        """The iteration's tree groups, of up to `size` trees each."""
+        rows = self.sample(iteration, derivatives)
+        classes = range(len(derivatives[0]))
+        return ((classes[first : first + size], rows) for first in classes[::size])
 
     def _numbered(self, counted: Array | None) -> Array | None:
         """What each row draws by: how many before it are `counted`, or -1 if it is absent."""
@@ -157,6 +166,25 @@ class Goss(AllRows):
         return backend.compact_rows(kept, self._sample)
 
 
-def row_sampler(params: Params, metadata: Metadata) -> AllRows:
+class PerTarget:
+    """A sampler for each target. A tree group shares its rows, so trees grow one at a time."""
+
+    def __init__(self, samplers: Sequence[AllRows]) -> None:
+        self._samplers = samplers
+        self.params = samplers[0].params
+        self.changes_hessians = samplers[0].changes_hessians
+
+    def groups(self, iteration: int, derivatives: tuple[Array, ...], size: int) -> Iterator[Group]:
+        for k, sampler in enumerate(self._samplers):
+            sampler.params = self.params
+            own = tuple(plane[k : k + 1] for plane in derivatives)
+            yield range(k, k + 1), sampler.sample(iteration, own)
+
+
+def row_sampler(params: Params, metadata: Metadata) -> AllRows | PerTarget:
     kind = Goss if params.uses_goss else Bagging if params.uses_bagging else AllRows
+    targets = metadata.targets
+    goes_by_label = params.uses_goss or (params.uses_bagging and params.bags_by_label)
+    if len(targets) > 1 and (goes_by_label or any(own.missing is not None for own in targets)):
+        return PerTarget([kind(params, target) for target in targets])
     return kind(params, metadata)

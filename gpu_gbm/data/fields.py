@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs.matrix import as_numbers
 from gpu_gbm.data.shards import WHOLE, Shard
+from gpu_gbm.data.targets import NamedTargets
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
 from gpu_gbm.errors import InputError
 
@@ -70,6 +71,14 @@ class Fields:
     shard: Shard = WHOLE  # where these rows lie, if several workers train together
     version: int = 0  # counts changes, so that a running fit can notice them
 
+    @property
+    def targets(self) -> int:
+        return self.label.columns if self.label else 1
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self.label.names if self.label else ()
+
     def get(self, name: str) -> HostArray | None:
         values: FieldValues | None = getattr(self, _known(name))
         return values.for_user() if values else None
@@ -85,7 +94,8 @@ class Fields:
         part = Fields(len(rows))
         for name in NAMES:
             if values := getattr(self, name):
-                part.set(name, values.take(rows))
+                taken = values.take(rows)
+                part.set(name, NamedTargets(taken, values.names) if name == "label" else taken)
         return part
 
     def gathered(self) -> "Fields":
@@ -111,14 +121,14 @@ class Fields:
         shard = self.shard
         if self.label is None:
             raise InputError("The Dataset has no label. Pass label=, or call set_label.")
-        loaded = {"label": self.label.load(backend, shard)}
+        loaded = {"label": self.label.load(backend, shard).T}
         loaded["weight"] = self.load_weight(backend)[0]
         if self.init_score:
             loaded["init_score"] = self.init_score.load(backend, shard).T.reshape(-1, self.rows)
             if len(loaded["init_score"]) != classes:
                 raise InputError(
                     f"The init_score has {len(loaded['init_score'])} values per row, "
-                    f"but num_class is {classes}."
+                    f"but the model has {classes} for each."
                 )
         if self.group:
             loaded["query_starts"] = np.unique(self.group.starts)  # drops empty queries
@@ -128,6 +138,7 @@ class Fields:
             loaded["position"] = backend.to_device(ranks.astype(np.int32))
         if shard.ranges is not None:
             loaded = _alike_on_all(backend, shard, loaded)
+        loaded["target_names"] = self.target_names
         return loaded | {"comm": shard.comm, "row_ranges": shard.ranges}
 
     def load_weight(self, backend: Backend) -> tuple[Array | None, bool]:
@@ -195,13 +206,17 @@ def _whole_queries(starts: HostArray, rows: HostArray) -> HostArray:
 def _alike_on_all(backend: Backend, shard: Shard, fields: dict[str, Any]) -> dict[str, Any]:
     """Give all workers the same fields, so that they compute metrics in step.
 
-    The placeholder rows of an empty shard borrow a valid label, and get weight zero.
+    The placeholder rows of an empty shard borrow a valid label or lack all of several, and get
+    weight zero.
     """
     xp = backend.xp
-    rows = len(fields["label"])
+    shape = fields["label"].shape
+    rows = shape[-1]
     given = {name for name, values in fields.items() if values is not None}
     reports = shard.row_comm.allgather(
-        None if shard.is_empty else (given, float(fields["label"][0]))
+        None
+        if shard.is_empty
+        else (given, float(fields["label"][0]) if len(shape) == 1 else np.nan)
     )
     real = [report for report in reports if report]
     names, label = real[0]
@@ -212,7 +227,7 @@ def _alike_on_all(backend: Backend, shard: Shard, fields: dict[str, Any]) -> dic
 
     if shard.is_empty:
         starts = np.array([0, rows]) if "query_starts" in names else None
-        return {"label": xp.full(rows, label), "weight": xp.zeros(rows), "query_starts": starts}
+        return {"label": xp.full(shape, label), "weight": xp.zeros(rows), "query_starts": starts}
     if len(real) < len(reports) and "weight" not in names:
         return fields | {"weight": xp.ones(rows)}
     return fields

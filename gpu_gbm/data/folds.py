@@ -37,7 +37,7 @@ def drawn_folds(
     order = {"shuffle": shuffle, "random_state": seed if shuffle else None}
     if sizes is not None:
         splitter = model_selection.GroupKFold(count)
-    elif stratified and label is not None and _has_classes(label, count):
+    elif stratified and label is not None and label.ndim == 1 and _has_classes(label, count):
         splitter = model_selection.StratifiedKFold(count, **order)
     else:
         splitter = model_selection.KFold(count, **order)

@@ -10,30 +10,38 @@ from gpu_gbm.backend.binning import readable_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs.matrix import array_module, as_numbers, on_host, take_rows
 from gpu_gbm.data.shards import WHOLE, Shard
+from gpu_gbm.data.targets import label_numbers, target_names
 from gpu_gbm.errors import InputError
 from gpu_gbm.utils.growable_array import LEAST_FLOAT32
 
 
 class Vector:
-    """One number per row, or for initial scores one per row and class.
+    """One number per row, or for labels one per row and target, or initial scores per class.
 
     It refers to the user's array until `load` takes a copy. A GPU reads float32 values below
     `LEAST_FLOAT32` as zero, so they are zero on every device.
     """
 
     def __init__(self, data: Any, what: str, rows: int) -> None:
-        values, self._device_index = as_numbers(data, what)
+        is_label = what == "label"
+        values, self._device_index = label_numbers(data) if is_label else as_numbers(data, what)
         by_class = what == "init_score"
         if by_class and values.ndim == 1 and len(values) > rows and len(values) % rows == 0:
             with array_module(self._device_index):
                 values = values.reshape(-1, rows).T  # one class after another, as in LightGBM
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
-        if values.ndim != 1 and not (by_class and values.ndim == 2 and values.size):
-            unit = "row and class" if by_class else "row"
+        if values.ndim != 1 and not ((by_class or is_label) and values.ndim == 2 and values.size):
+            unit = (
+                "row and class" if by_class else "row, or per row and target" if is_label else "row"
+            )
             raise InputError(
                 f"The {what} must be one number per {unit}, not of shape {values.shape}."
             )
+        self.columns: int = values.shape[1] if values.ndim == 2 else 1
+        self.names = target_names(data) if is_label else ()
+        if len(self.names) not in (0, self.columns):
+            raise InputError(f"There are {len(self.names)} names for {self.columns} targets.")
         self._values = values
         self._what = what
         self._rows = rows
@@ -79,6 +87,12 @@ class Vector:
     def _check(self, shard: Shard = WHOLE) -> None:
         check_length(self._values, self._what, self._rows)
         weights = self._what == "weight"
+        if self._what == "label" and self.columns > 1:
+            with array_module(self._device_index) as xp:
+                if xp.isinf(self._values).any():
+                    values, rule = self.on_host(), "finite, or NaN where a target is missing"
+                    refuse_first(np.isinf(values), values, self._what, rule, shard=shard)
+            return
         with array_module(self._device_index):
             ends = float(self._values.min()), float(self._values.max())  # NaN spreads
         lowest, highest = self._flushed(np.array(ends)).tolist()

@@ -50,6 +50,8 @@ def as_dict(model: Model, first_tree: int, importance_type: str, hook: Hook) -> 
         "label_index": model.schema.label_index or 0,
         "max_feature_idx": len(names) - 1,
         **({"objective": model.objective} if model.objective else {}),
+        **({"target_names": list(model.target_names)} if model.target_names else {}),
+        **({"calibration": hook(model.calibration._asdict())} if model.calibration else {}),
         "average_output": model.average_output,
         "feature_names": list(names),
         "monotone_constraints": list(map(int, model.monotone_constraints.split())),

@@ -8,7 +8,9 @@ import numpy as np
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.model.forest import Forest
 
-VERSION = 2  # it adds CODING_OPTIONS and `column_names`, and a bagging_freq of 0 means no bagging
+# Format 2 adds ENCODING_OPTIONS and `column_names`, and a bagging_freq of 0 means no bagging.
+# Format 3 adds the models that LightGBM cannot represent.
+VERSION = 3
 OWN_LINE = "gpu_gbm:"
 LABELS_LINE = "pandas_categorical:"  # LightGBM looks for it on the last line only
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.calibration import Calibration
 from gpu_gbm.model.column_encoding import Label
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.model.format import category_features
@@ -30,6 +32,32 @@ class Model:
     # What resuming needs to the bit, as JSON values. It holds only for exactly these trees.
     state: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""  # a checksum of the data's path, if the command named the file after it
+    target_names: tuple[str, ...] = ()  # of several targets, if they have any
+    calibration: Calibration | None = None  # whatever changes its trees must drop it
+
+    @cached_property
+    def quantiles(self) -> tuple[float, ...]:
+        """The values of alpha, if it has several."""
+        listed = self._objective_setting("alpha")
+        return tuple(map(float, listed.split(","))) if "," in listed else ()
+
+    @property
+    def targets(self) -> int:
+        return int(self._objective_setting("num_target") or 1)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """What several quantiles or targets are called; empty if that is not known."""
+        return self.target_names or tuple(map(str, self.quantiles))
+
+    @property
+    def beyond_lightgbm(self) -> str:
+        """What it has that LightGBM cannot represent, if anything."""
+        return "several quantiles" if self.quantiles else "several targets" * (self.targets > 1)
+
+    def _objective_setting(self, name: str) -> str:
+        words = (word.partition(":") for word in (self.objective or "").split(" "))
+        return {key: value for key, _, value in words}.get(name, "")
 
     @property
     def iterations(self) -> int:
@@ -45,9 +73,14 @@ class Model:
     def between(self, first: int, last: int) -> Self:
         """The model of just those trees. It keeps its best iteration if it ends there."""
         ends_at_best = (first, last) == (0, self.best_iteration * self.classes)
+        calibration = self.calibration
+        stays_calibrated = (
+            calibration and not first and calibration.iterations * self.classes <= last
+        )
         return replace(
             self,
             forest=self.forest.between(first, last),
+            calibration=calibration if stays_calibrated else None,
             base_scores=() if first else self.base_scores,
             best_iteration=self.best_iteration if ends_at_best else 0,
             state=self.state if last - first == len(self.forest) else {},
@@ -61,7 +94,7 @@ class Model:
         firsts = (order * self.classes).tolist()
         forest = Forest.join([self.forest.between(first, first + self.classes) for first in firsts])
         base_scores = self.base_scores if firsts[:1] == [0] or self.average_output else ()
-        return replace(self, forest=forest, base_scores=base_scores, state={})
+        return replace(self, forest=forest, base_scores=base_scores, state={}, calibration=None)
 
     def pruned(self) -> Self:
         """Without the plain labels that no split names. They may be people's names or addresses."""

@@ -14,6 +14,7 @@ from gpu_gbm import limits
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import format as fmt
+from gpu_gbm.model.calibration import Calibration
 from gpu_gbm.model.column_encoding import (
     IGNORED,
     ColumnEncoding,
@@ -76,7 +77,6 @@ def _model(text: str) -> Model:
         for feature, codes in dict(own.get("category_codes", {})).items()
     }
     require(all(0 <= at < len(schema.names) for at in tables), "it has codes of an unknown column")
-    require("max_feature_idx" in header or bool(tables), "its table of category codes is missing")
     labels = json.loads(_last_line(trailer, fmt.LABELS_LINE) or "null")
     constraints = header.get("monotone_constraints", "").split()
     parameters = dict(_PARAMETER.findall(trailer))
@@ -96,13 +96,18 @@ def _model(text: str) -> Model:
         first_learning_rate=float(own.get("first_learning_rate", 0)),
         state=_state(dict(own.get("state", {})), len(trees) // classes),
         source=str(own.get("source", "")),
+        target_names=tuple(map(str, _labels(own.get("target_names", [])))),
+        calibration=_calibration(own.get("calibration")),
     )
+    has_cause = "max_feature_idx" in header or bool(tables or model.beyond_lightgbm)
+    require(has_cause, "its table of category codes is missing")
     model = model if own.get("format", 0) >= 2 else _with_ignored(model)
     require(0 <= model.best_iteration <= model.iterations, "its best iteration is out of range")
     require(len(model.base_scores) in (0, classes), "its base scores do not fit its classes")
     require(np.isfinite(model.base_scores), "a base score is not finite")
     require(0 <= model.first_learning_rate < np.inf, "its first learning rate is out of range")
     _check_objective(model)
+    _check_outputs(model)
     texts = {isinstance(label, str) for label in model.class_labels}
     fits = len(model.class_labels) == max(2, classes) and len(texts) == 1
     require(fits or not texts, "its class labels do not fit its classes")
@@ -111,11 +116,27 @@ def _model(text: str) -> Model:
 
 def _check_objective(model: Model) -> None:
     name, *settings = (model.objective or "custom").split(" ")
-    if name in MULTICLASS_OBJECTIVES:
+    if model.beyond_lightgbm:
+        fits = model.classes == model.targets * max(1, len(model.quantiles))
+    elif name in MULTICLASS_OBJECTIVES:
         fits = f"num_class:{model.classes}" in settings
     else:
         fits = model.classes == 1 or name == "custom"
     require(fits, "its objective does not fit its classes")
+
+
+def _calibration(own: Any) -> Calibration | None:
+    return Calibration(int(own["iterations"]), tuple(_floats(own["shifts"]))) if own else None
+
+
+def _check_outputs(model: Model) -> None:
+    require(len(model.target_names) in (0, model.classes), "its target names do not fit its trees")
+    alphas = np.array(model.quantiles)
+    require(np.diff(alphas, prepend=0, append=1) > 0, "its values of alpha are damaged")
+    if calibration := model.calibration:
+        fits = 0 <= calibration.iterations <= model.iterations
+        fits &= 0 < len(calibration.shifts) == len(alphas)
+        require(fits and np.isfinite(calibration.shifts).all(), "its calibration is damaged")
 
 
 def _state(state: dict[str, Any], iterations: int) -> dict[str, Any]:

@@ -49,7 +49,8 @@ def _header(model: Model, trees: list[str], remapped: bool) -> Iterator[str]:
     yield f"num_tree_per_iteration={model.classes}"
     yield f"label_index={model.schema.label_index or 0}"
     # Other readers insist on max_feature_idx. Without it they fail, and so cannot mispredict.
-    yield "needs=gpu_gbm" if remapped else f"max_feature_idx={len(model.schema.names) - 1}"
+    is_ours = remapped or model.beyond_lightgbm
+    yield "needs=gpu_gbm" if is_ours else f"max_feature_idx={len(model.schema.names) - 1}"
     if model.objective:
         yield f"objective={model.objective}"
     if model.average_output:
@@ -84,6 +85,8 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
         "column_names": model.schema.column_names,
         "label_unknown": model.schema.label_index is None,
         "class_labels": model.class_labels,
+        "target_names": model.target_names,
+        "calibration": model.calibration and model.calibration._asdict(),
         "first_learning_rate": model.first_learning_rate,
         "state": model.state,
         "source": model.source,
@@ -95,12 +98,14 @@ def _trailer(model: Model, importance_type: str, tables: fmt.CodeTables) -> Iter
 
 def _lowest_version(model: Model) -> int:
     """The first format that can hold the model, so that older releases load what they can."""
+    if model.beyond_lightgbm:
+        return 3
     schema = model.schema
     options = (
         getattr(own, name) for own in schema.encodings.values() for name in fmt.ENCODING_OPTIONS
     )
     is_new = any(options) or schema.ignored or schema.column_names
-    return fmt.VERSION if is_new or from_format_1(model.parameters) != model.parameters else 1
+    return 2 if is_new or from_format_1(model.parameters) != model.parameters else 1
 
 
 def _columns(schema: Schema) -> dict[int, dict[str, object]]:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from gpu_gbm.errors import InputError
 from gpu_gbm.objectives import classification, ranking, regression
 from gpu_gbm.objectives.base import Custom, Objective
+from gpu_gbm.objectives.per_output import SeveralQuantiles, SeveralTargets
 from gpu_gbm.params import Params
 
 __all__ = ["Objective", "from_header", "from_params"]
@@ -32,6 +33,9 @@ _BY_NAME = {kind.name: kind for kind in _KINDS}
 
 
 def from_params(params: Params) -> Objective:
+    if parts := tuple(map(from_params, params.per_output())):
+        alphas = params.quantiles
+        return SeveralQuantiles(parts, alphas) if alphas else SeveralTargets(parts)
     kind = _BY_NAME[params.objective]
     return kind(**{field.name: getattr(params, field.name) for field in fields(kind)})
 

@@ -35,8 +35,11 @@ class Metadata:
 
     def __init__(self, backend: Backend, table: MetaInfo) -> None:
         self.backend = backend
-        self.rows = len(table.label)
+        self.rows = table.label.shape[-1]
         self.label = table.label
+        self._target_names = table.target_names
+        self._target = ""  # of one among several: what errors call it
+        self.missing: Array | None = None  # of such a one: the rows that lack it, if any may
         self.weight = table.weight
         self.init_score = table.init_score
         self.query_starts = table.query_starts
@@ -62,6 +65,40 @@ class Metadata:
         other.weight = weight
         other._built = {}
         return other
+
+    # Several targets
+
+    @property
+    def targets(self) -> list["Metadata"]:
+        """The rows as each column of the label sees them."""
+        return self.once(Metadata._split) if self.label.ndim == 2 else [self]
+
+    def of_output(self, k: int) -> "Metadata":
+        """Classes and quantiles share the one target."""
+        return self.targets[k] if self.label.ndim == 2 else self
+
+    def require_every_target(self) -> None:
+        for target in self.targets:
+            if not target.total_weight:
+                raise InputError(f"No training row has a label{target._target}.")
+
+    def _split(self) -> list["Metadata"]:
+        """A row that lacks a target gets weight zero there, and borrows a label that is valid."""
+        xp = self.backend.xp
+        targets = []
+        for k, label in enumerate(self.label):
+            missing = xp.isnan(label)
+            target = self.replaced(label, self.weight)
+            target._target = f" for target {self._target_names[k] if self._target_names else k!r}"
+            if self.most(bool(missing.any())):
+                borrowed = self.most(float(xp.where(missing, -math.inf, label).max()))
+                target.label = xp.where(missing, borrowed, label)
+                target.weight = xp.where(missing, 0.0, 1.0 if self.weight is None else self.weight)
+                target.missing = missing
+            targets.append(target)
+        if not any(target.total_weight for target in targets):
+            raise InputError("Every label is missing, which leaves no rows to use.")
+        return targets
 
     # Workers
 
@@ -169,8 +206,10 @@ class Metadata:
 
     def require(self, holds: Array, rule: str) -> None:
         """Raise, naming the first row that breaks the rule."""
+        if self.missing is not None:
+            holds = holds | self.missing
         if not holds.all():
             row = int(self.backend.to_host(holds).argmin())
             number = self._shard.numbers(row)
             label = float(self.label[row])
-            raise InputError(f"{rule}, but row {number} has label {label:.15g}.")
+            raise InputError(f"{rule}, but row {number} has label {label:.15g}{self._target}.")
