@@ -1,6 +1,6 @@
 """Reads a file whose target may be text into a Dataset, and scores a model on one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_gbm import log
 from gpu_gbm.booster import Booster
+from gpu_gbm.cli import several_targets
 from gpu_gbm.cli.target import Classes, encode, target_column
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files import binary, contents
@@ -49,9 +50,17 @@ def column_choice(file: FileTable | LibSvm, column: str) -> str:
 
 
 def dataset_of(
-    file: FileTable | LibSvm, settings: Settings, features: Features, classes: Classes
+    file: FileTable | LibSvm,
+    settings: Settings,
+    features: Features,
+    classes: Classes,
+    targets: Sequence[str] = (),
 ) -> Dataset:
-    """The rows that have a target."""
+    """The rows that have a target; or with several `targets`, all the rows."""
+    if len(targets) > 1:
+        others = contents.other_fields(file, settings)
+        label = several_targets.read(file, targets)
+        return Dataset._of_features({"data": data_of(features), "label": label, **others}, features)
     column, where = target_column(file, settings, classes)
     given = {"label": encode(column, where, classes), **contents.other_fields(file, settings)}
     absent = np.isnan(given["label"])
@@ -68,7 +77,8 @@ def dataset_of(
 def scores(booster: Booster, rows: Dataset, settings: Settings) -> dict[str, float]:
     """By the metrics in `settings`, or else by the usual ones for the model's objective."""
     running = in_sections(settings, Device)
-    raw = booster.predict(rows._raw_matrix("Scoring"), raw_score=True, **running)
+    as_predicted = bool(booster.quantiles) and rows.init_score is None  # and so as calibrated
+    raw = booster.predict(rows._raw_matrix("Scoring"), raw_score=not as_predicted, **running)
     if rows.init_score is not None:
         raw += rows.init_score
     trained = canonical(booster.params)
@@ -78,15 +88,21 @@ def scores(booster: Booster, rows: Dataset, settings: Settings) -> dict[str, flo
     params = {**trained, **settings}
     scoring = in_sections(params, Objectives, Evaluation)
     scoring |= {name: params.get(name) for name in ("objective", "num_class")}
+    if as_predicted:
+        scoring |= {"objective": "quantile", "alpha": booster.quantiles, "reg_sqrt": False}
 
     # A fit that has no trees yet evaluates its initial scores.
     scored = Dataset(np.zeros((len(raw), 1)), rows.label, None, rows.weight, rows.group, raw)
     results = Booster(scoring | {"device_type": "cpu", "verbosity": -1}, scored).eval_train()
     as_accuracy = "metric" not in settings and scoring.get("multi_error_top_k", 1) == 1
-    return dict(
+    measured = dict(
         ("accuracy", 1 - value) if as_accuracy and name in _ERROR_RATES else (name, value)
         for _, name, value, _ in results
     )
+    if as_predicted:
+        inside = (raw[:, 0] <= rows.label) & (rows.label <= raw[:, -1])
+        measured["coverage"] = float(np.average(inside, weights=rows.weight))
+    return measured
 
 
 def in_sections(settings: Settings, *sections: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any
 from gpu_gbm import engine, log
 from gpu_gbm.booster import Booster
 from gpu_gbm.callback import Callback, early_stopping, log_evaluation
-from gpu_gbm.cli import labelled_data, outputs
+from gpu_gbm.cli import labelled_data, outputs, several_targets
 from gpu_gbm.cli.target import Classes, infer_task, target_column
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files import contents
@@ -26,8 +26,9 @@ from gpu_gbm.data.files.table import FileTable
 from gpu_gbm.data.folds import drawn_folds
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import reader, writer
+from gpu_gbm.model.calibration import least_rows
 from gpu_gbm.model.model import Model
-from gpu_gbm.params import canonical
+from gpu_gbm.params import Params, canonical
 from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES, NO_METRIC
 from gpu_gbm.parsing.errors import UnreadableColumnsError
 
@@ -42,26 +43,31 @@ _COMPRESSED = ".gz", ".bz2", ".zst", ".lz4"
 def train(
     settings: dict[str, Any],
     data: Path,
-    target: str | None = None,
+    target: Sequence[str] = (),
     output: Path | None = None,
     valid: Path | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     weight: str | None = None,
     group: str | None = None,
+    quantiles: str | None = None,
 ) -> None:
+    settings = _with_quantiles(settings, quantiles) if quantiles else settings
     source = "" if output else _checksum(data)
     output = output or _default_output(data, source)
     outputs.check_output(output, [data, valid])
     settings = {"output_model": str(output)} | settings  # which names the checkpoints
 
     with log.verbosity(settings.get("verbosity", log.INFO)):
-        file = labelled_data.open_file(data, settings, [target] if target else ())
-        settings = settings | _columns(file, target, weight, group, ignore, categorical)
+        file = labelled_data.open_file(data, settings, several_targets.header_words(target))
+        targets = several_targets.chosen(file, target)
+        if len(targets) > 1 and "ignore_column" in settings:
+            raise InputError("With several targets, use --ignore in place of ignore_column=.")
+        settings = settings | _columns(file, targets, weight, group, ignore, categorical)
         if isinstance(file, FileTable) and "label_column" not in settings:
             raise InputError(f"Say which column of {data} to predict, with --target.")
         with _advising_options():
-            rows, classes, settings = _training_rows(file, settings)
+            rows, classes, settings = _training_rows(file, settings, targets)
         if valid is None:
             training, validation = _held_out(rows, bool(classes), settings.get("seed", 0))
         else:
@@ -69,8 +75,11 @@ def train(
             file = labelled_data.open_file(valid, settings, expected.names)
             features = contents.matched_features(file, settings, expected)
             training = rows
-            validation = labelled_data.dataset_of(file, settings, features, classes)
+            validation = labelled_data.dataset_of(file, settings, features, classes, targets)
         del file
+        calibration = None
+        if quantiles:
+            training, calibration = _without_calibration_rows(training, settings)
 
         start = time.perf_counter()
         with (
@@ -82,6 +91,9 @@ def train(
             f"Trained on {training.num_data():,} rows in {time.perf_counter() - start:.1f} s on "
             f"{booster.device}, and kept {booster.current_iteration()} iterations"
         )
+        if calibration:
+            booster.calibrate(calibration)
+            print(f"Calibrated the quantiles on {calibration.num_data():,} other rows")
         verb = "Replaced" if output.exists() else "Wrote"
         model = _save(classes, source, booster, output)
         print(f"{verb} {output}")
@@ -89,6 +101,14 @@ def train(
     outputs.print_scores(f"Validation ({validation.num_data():,} rows)", scores)
     gains = model.importance("gain")
     outputs.print_features("Top features by gain", model.schema.names, gains, outputs.TOP_FEATURES)
+
+
+def _with_quantiles(settings: Settings, quantiles: str) -> dict[str, Any]:
+    implied = canonical({"objective": "quantile", "alpha": quantiles})
+    for name, value in implied.items():
+        if settings.get(name, value) != value:
+            raise InputError(f"--quantiles sets {name}, so leave out {name}=.")
+    return {**settings, **implied}
 
 
 def _checksum(data: Path) -> str:
@@ -132,13 +152,15 @@ def _save(classes: Classes, source: str, booster: Booster, path: Path) -> Model:
 
 def _columns(
     file: FileTable | LibSvm,
-    target: str | None,
+    targets: Sequence[str],
     weight: str | None,
     group: str | None,
     ignore: Sequence[str],
     categorical: Sequence[str],
 ) -> dict[str, Any]:
     """The options as LightGBM's parameters."""
+    # That names one label, so the other targets are kept from the features as ignored columns.
+    target, ignore = next(iter(targets), None), [*ignore, *targets[1:]]
     chosen = {"label_column": target, "weight_column": weight, "group_column": group}
     settings: dict[str, Any] = {
         name: labelled_data.column_choice(file, column) for name, column in chosen.items() if column
@@ -153,15 +175,18 @@ def _columns(
 
 
 def _training_rows(
-    file: FileTable | LibSvm, settings: Settings
+    file: FileTable | LibSvm, settings: Settings, targets: Sequence[str]
 ) -> tuple[Dataset, Classes, dict[str, Any]]:
     """The rows, the target's classes, and the settings for that task."""
-    column, where = target_column(file, settings)
     ranks = contents.has_queries(file, settings)
     given = settings.get("objective", "lambdarank" if ranks else None)
-    objective, classes = infer_task(column, where, given)
+    classes: Classes = ()
+    if len(targets) > 1:
+        objective = several_targets.objective_for(several_targets.read(file, targets).values, given)
+    else:
+        objective, classes = infer_task(*target_column(file, settings), given)
     features = contents.training_features(file, settings, keep_ignored=False)
-    rows = labelled_data.dataset_of(file, settings, features, classes)
+    rows = labelled_data.dataset_of(file, settings, features, classes, targets)
 
     task: dict[str, Any] = {"objective": objective, "num_iterations": MOST_ITERATIONS}
     if objective in MULTICLASS_OBJECTIVES:
@@ -172,6 +197,7 @@ def _training_rows(
     print(
         f"Task: {objective}"
         + (f", with {len(classes)} classes: {shown}" if classes else "")
+        + (f", for each of {len(targets)} targets" if len(targets) > 1 else "")
         + ("" if "objective" in settings else " (objective=... sets another)")
     )
     return rows, classes, task | dict(settings)
@@ -183,6 +209,16 @@ def _held_out(rows: Dataset, stratified: bool, seed: int) -> tuple[Dataset, Data
         raise InputError(f"Holding out a part takes {FOLDS} rows or queries. Pass --valid FILE.")
     fold = drawn_folds(rows, FOLDS, stratified, True, seed % 2**32)[0]
     return rows.subset(fold.training), rows.subset(fold.held_out)
+
+
+def _without_calibration_rows(rows: Dataset, settings: Settings) -> tuple[Dataset, Dataset | None]:
+    """Those left for training, and a part to calibrate on if there are several quantiles."""
+    if not (alphas := Params.parse(settings).quantiles):
+        return rows, None
+    if rows.num_data() < (least := FOLDS * least_rows(alphas)):
+        log.warning(f"The quantiles stay uncalibrated, because that takes {least:,} training rows.")
+        return rows, None
+    return _held_out(rows, False, settings.get("seed", 0))
 
 
 def _fit(settings: Settings, training: Dataset, validation: Dataset) -> Booster:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs.matrix import as_numbers
+from gpu_gbm.data.vectors import refuse_first
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import Label, as_label
 from gpu_gbm.sklearn.inputs import beside, on_host
@@ -100,6 +101,7 @@ def weighted_by_class(weight: Any, y: Array, class_weight: ClassWeight) -> Any:
     """The rows' weights, if they have any, times those of their classes."""
     if class_weight is None:
         return weight
+    require_one_label(y.ndim == 1)
     classes, numbers, counts = _tally(y)
     factors = class_factors(class_weight, classes.tolist(), counts)
     with beside(y) as xp:
@@ -111,6 +113,21 @@ def weighted_by_class(weight: Any, y: Array, class_weight: ClassWeight) -> Any:
         raise InputError(f"The weight has shape {own.shape}, but there are {len(y)} labels.")
     with beside(by_class, own) as xp:
         return xp.asarray(own) * xp.asarray(by_class)
+
+
+def refuse_signs(y: Array) -> None:
+    """Of several labels. The objective checks the rest, but takes -1, which is never predicted."""
+    with beside(y):
+        if (y < 0).any():
+            refuse_first(on_host(y < 0), on_host(y), "label", "0 or 1")
+
+
+def require_one_label(holds: bool) -> None:
+    if not holds:
+        raise InputError(
+            "class_weight takes one label per row. With several, set is_unbalance=True to weigh "
+            "each one's rarer side up."
+        )
 
 
 def class_counts(y: Array) -> tuple[HostArray, HostArray]:

@@ -1,9 +1,10 @@
 """The estimator for classes."""
 
+from collections.abc import Callable
 from typing import Any, Self, override
 
+import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from gpu_gbm import log
 from gpu_gbm.backend.records import Array, HostArray
@@ -12,15 +13,18 @@ from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import as_label
 from gpu_gbm.params import canonical
 from gpu_gbm.params.choices import MULTICLASS_OBJECTIVES
+from gpu_gbm.params.outputs import check_targets
 from gpu_gbm.sklearn.classes import (
     EarlierClasses,
     class_labels,
     class_numbers,
     continued_classes,
     find_classes,
+    refuse_signs,
 )
 from gpu_gbm.sklearn.inputs import beside, host_score
 from gpu_gbm.sklearn.model import Callbacks, Columns, GBMModel, Metrics, Names
+from gpu_gbm.sklearn.scoring import accuracy
 
 
 class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
@@ -31,7 +35,8 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : array
-        The labels, in the order of the columns of `predict_proba`.
+        The labels, in the order of the columns of `predict_proba`. After a multi-label fit they
+        are the numbers of the columns of `y`.
     n_classes_ : int
         The number of classes.
     evals_result_ : dict
@@ -43,6 +48,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
     """
 
     _stratified = True
+    _is_multi_label = False
     _earlier_classes: EarlierClasses | None = None  # during a fit that continues a model
 
     @override
@@ -72,8 +78,9 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
         ----------
         X : array, sparse matrix or data frame
             The features, of shape (rows, features).
-        y : array of shape (rows,)
-            Each row's class. The labels may be of any one type that sorts.
+        y : array of shape (rows,) or (rows, labels)
+            Each row's class, of any one type that sorts. For multi-label classification it has a
+            column of 0 and 1 for each label, with NaN where that is not known.
         sample_weight : array of shape (rows,)
             Each row's weight.
         init_score : array of shape (rows,) or (rows, classes)
@@ -145,14 +152,17 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
 
         Returns
         -------
-        array of shape (rows,)
-            Labels from `classes_`. A custom objective has no link function, so it gives raw scores.
+        array of shape (rows,) or (rows, labels)
+            Labels from `classes_`, or after a multi-label fit 0 or 1 for each label. A custom
+            objective has no link function, so it gives raw scores.
         """
         options = raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
         result = self.predict_proba(X, *options, **kwargs)
         if raw_score or pred_leaf or pred_contrib or callable(self.objective_):
             return result
         with beside(result):
+            if self._is_multi_label:
+                return (result > 0.5).astype(np.int64)
             likeliest = result[:, : self.n_classes_].argmax(axis=1)
         return class_labels(likeliest, self.classes_)
 
@@ -244,12 +254,21 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
         ----------
         X : array, sparse matrix or data frame
             The features, of shape (rows, features).
-        y : array of shape (rows,)
-            The true classes.
+        y : array of shape (rows,) or (rows, labels)
+            The true classes. Among several labels, a row is right if all that it has are.
         sample_weight : array of shape (rows,)
             Each row's weight.
         """
-        return host_score(accuracy_score, y, self.predict(X), sample_weight)
+        return host_score(self._scorer(), y, self.predict(X), sample_weight)
+
+    @override
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _scorer(self) -> Callable[..., float]:
+        return accuracy
 
     @override
     def _continue_from(self, earlier: Booster | None, classes: HostArray | None) -> None:
@@ -270,15 +289,29 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
     @override
     def _labels(self, y: Array, training: bool) -> Array:
         if training:
+            self._is_multi_label = y.ndim == 2
+            self._stratified = y.ndim == 1
+        elif self._is_multi_label != (y.ndim == 2):
+            raise InputError("Either each y has several labels per row, or none has.")
+        if self._is_multi_label:
+            if training:
+                self.n_classes_ = y.shape[1]
+                self.classes_ = np.arange(self.n_classes_)
+            refuse_signs(y)
+            return y
+        if training:
             self.classes_ = continued_classes(find_classes(y), self._earlier_classes)
             self.n_classes_ = len(self.classes_)
         return class_numbers(y, self.classes_)
 
     @override
     def _complete(self, params: dict[str, Any]) -> None:
-        many = self.n_classes_ > 2
+        many = self.n_classes_ > 2 and not self._is_multi_label
         objective = params.setdefault("objective", "multiclass" if many else "binary")
-        multiclass = canonical({"objective": objective})["objective"] in MULTICLASS_OBJECTIVES
+        name = canonical({"objective": objective})["objective"]
+        multiclass = name in MULTICLASS_OBJECTIVES
+        if self._is_multi_label:
+            check_targets(name, ())
         if many and not (multiclass or callable(objective)):
             raise InputError(f"Objective {objective} cannot tell {self.n_classes_} classes apart.")
         if many or multiclass:

@@ -1,12 +1,14 @@
 """The estimator for numbers."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self, override
 
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from gpu_gbm.sklearn.inputs import host_score
 from gpu_gbm.sklearn.model import Callbacks, Columns, GBMModel, Metrics, Names
+from gpu_gbm.sklearn.scoring import regression_score
 
 
 class GBMRegressor(RegressorMixin, GBMModel):  # type: ignore[misc]
@@ -50,8 +52,8 @@ class GBMRegressor(RegressorMixin, GBMModel):  # type: ignore[misc]
         ----------
         X : array, sparse matrix or data frame
             The features, of shape (rows, features).
-        y : array of shape (rows,)
-            The value to predict for each row.
+        y : array of shape (rows,) or (rows, targets)
+            The values to predict. Among several targets, NaN marks a missing label.
         sample_weight : array of shape (rows,)
             Each row's weight.
         init_score : array of shape (rows,) or (rows, classes)
@@ -88,13 +90,25 @@ class GBMRegressor(RegressorMixin, GBMModel):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R squared on some rows, which may be on a GPU.
 
+        For several targets it is their mean. For several quantiles it is the mean share of the
+        pinball loss that each explains, as in scikit-learn's `d2_pinball_score`.
+
         Parameters
         ----------
         X : array, sparse matrix or data frame
             The features, of shape (rows, features).
-        y : array of shape (rows,)
+        y : array of shape (rows,) or (rows, targets)
             The true values.
         sample_weight : array of shape (rows,)
             Each row's weight.
         """
-        return host_score(r2_score, y, self.predict(X), sample_weight)
+        return host_score(self._scorer(), y, self.predict(X), sample_weight)
+
+    @override
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _scorer(self) -> Callable[..., float]:
+        return partial(regression_score, alphas=self.booster_.quantiles)
