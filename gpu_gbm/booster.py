@@ -12,6 +12,7 @@ from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
 from gpu_gbm.booster_state import BoosterState, Phase
 from gpu_gbm.booster_survival import SurvivalMethods
+from gpu_gbm.boosting.calibrating import calibration_on
 from gpu_gbm.boosting.custom import Function, Metrics, metric_functions
 from gpu_gbm.boosting.refitting import refitted
 from gpu_gbm.boosting.session import TrainingSession, settings_for
@@ -451,7 +452,7 @@ class Booster(SurvivalMethods, Substitutable):
             model.forest.require_constant_leaves("set_leaf_output")
             # In place, as a copy for each leaf would be slow. A reader sees one value or the other.
             model.forest.leaves["value"][model.forest.leaf_position(tree_id, leaf_id)] = value
-            self._state.edit(model)
+            self._state.edit(replace(model, calibration=None))
         return self
 
     def shuffle_models(self, start_iteration: int = 0, end_iteration: int = -1) -> Self:
@@ -469,6 +470,28 @@ class Booster(SurvivalMethods, Substitutable):
         return self
 
     # Prediction
+
+    def calibrate(self, data: Any, label: Any = None) -> Self:
+        """Shift each of several quantiles, so that new rows fall beyond it as often as it says.
+
+        The shifts are saved with the model, and dropped when its trees change. They apply to a
+        prediction by the iterations that `predict` uses by default.
+
+        Parameters
+        ----------
+        data : array, sparse matrix, data frame, path, Batches or Dataset
+            Rows that served for neither training nor early stopping. A Dataset's `init_score` is
+            added to the scores, and its rows of weight zero are left out.
+        label : array of shape (rows,), optional
+            Their labels, unless `data` has them.
+        """
+        if isinstance(data, Dataset) and label is not None:
+            raise InputError("A Dataset has its own label. Pass calibrate only one of the two.")
+        dataset = data if isinstance(data, Dataset) else Dataset(data, label)
+        with self._state.lock:
+            calibration = calibration_on(dataset, self._cut(0, None), self._params)
+            self._state.edit(replace(self._model, calibration=calibration))
+        return self
 
     @override
     def predict(
@@ -512,10 +535,10 @@ class Booster(SurvivalMethods, Substitutable):
         Returns
         -------
         array
-            float64 of shape (rows,) or (rows, classes). With `pred_leaf` it is int32 of shape
-            (rows, trees). With `pred_contrib` its shape is (rows, classes * (features + 1)), and
-            sparse input gives a sparse matrix for each class. Input on a GPU gives a CuPy array
-            there.
+            float64 of shape (rows,) or (rows, classes), where several quantiles or targets count
+            as classes. With `pred_leaf` it is int32 of shape (rows, trees). With `pred_contrib` its
+            shape is (rows, classes * (features + 1)), and sparse input gives a sparse matrix for
+            each class. Input on a GPU gives a CuPy array there.
         """
         predictor = self._state.predictor()
         if len(kwargs) > 1:
@@ -567,7 +590,7 @@ class Booster(SurvivalMethods, Substitutable):
             data, kwargs = rows_to_predict(data, self._model, kwargs, self._params.verbosity)
         features = by_batch(data, schema, lambda rows: dense_features(schema, rows))
         values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
-        return explanation(schema, features, values)
+        return explanation(schema, features, values, self._model.output_names)
 
     @property
     def predict_device(self) -> str | None:
@@ -621,9 +644,9 @@ class Booster(SurvivalMethods, Substitutable):
         return self._state.iterations()
 
     def num_model_per_iteration(self) -> int:
-        """Return the number of trees in an iteration, which is 1 unless the model is multiclass."""
+        """Return the number of trees in an iteration: one for each class, quantile or target."""
         training = self._state.training
-        return training.params.num_class if training else self._model.classes
+        return training.params.trees_per_iteration if training else self._model.classes
 
     def num_trees(self) -> int:
         """Return the number of trees."""
@@ -636,6 +659,22 @@ class Booster(SurvivalMethods, Substitutable):
     def feature_name(self) -> list[str]:
         """Return the features' names."""
         return list((self._state.training or self._model).schema.names)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The names of several targets, in the order of the outputs; empty if they had none."""
+        return self._model.target_names
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The alpha of each output, if the model has several quantiles; otherwise empty."""
+        return self._model.quantiles
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether `predict` by default applies the shifts that `calibrate` found."""
+        model = self._cut(0, None)
+        return model.calibration is not None and model.calibration.iterations == model.iterations
 
     @property
     def class_labels(self) -> tuple[Label, ...]:

@@ -71,7 +71,7 @@ def _has_split(added: Sequence[NewTrees]) -> bool:
 
 def least_bytes(params: Params, rows: int) -> int:
     """What a fit takes beside its table: each class's scores and gradients, and one tree's rows."""
-    return rows * (params.num_class * (8 + 4) + ROW_BYTES)
+    return rows * (params.trees_per_iteration * (8 + 4) + ROW_BYTES)
 
 
 class GBDT:
@@ -170,13 +170,13 @@ class GBDT:
     def step(self, custom: CustomObjective | None = None) -> Pending[bool]:
         """Queue one iteration. Reading the result, whether any tree could split, commits it."""
         iteration = self._next_iteration
-        scores, rows = self._prepare(iteration, custom)
+        scores = self._prepare(iteration, custom)
         batches = []
         size = self._grower.group_size
-        for classes in (self._classes[first : first + size] for first in self._classes[::size]):
+        for classes, rows in self._row_sampler.groups(iteration, self._derivatives, size):
             trees = self._grow(iteration, classes, rows)
             own = scores[classes.start : classes.stop]
-            renewed = None if custom else self._loss.renewed_outputs(own, trees, rows)
+            renewed = None if custom else self._loss.renewed_outputs(own, trees, rows, classes)
             leaves = self._fit_leaves(trees, classes, renewed)
             self._add_to_scores(trees, classes, leaves)
             batches.append(leaves.trees)
@@ -295,10 +295,8 @@ class GBDT:
     def _scores_to_fit(self) -> Array:
         return self._current(self._tables[0])
 
-    def _prepare(
-        self, iteration: int, custom: CustomObjective | None
-    ) -> tuple[Array, RowSample | None]:
-        """Fill in the derivatives. Returns the scores that they belong to, and the rows to use."""
+    def _prepare(self, iteration: int, custom: CustomObjective | None) -> Array:
+        """Fill in the derivatives. Returns the scores that they belong to."""
         scores = self._scores_to_fit()
         if custom is None:
             self._loss.differentiate(scores, iteration, self._derivatives)
@@ -307,7 +305,7 @@ class GBDT:
                 self._prepare_growth(constant_hessian=False)
             for plane, given in zip(self._derivatives, custom(scores), strict=True):
                 plane[...] = given
-        return scores, self._row_sampler.sample(iteration, self._derivatives)
+        return scores
 
     def _grow(self, iteration: int, classes: range, rows: RowSample | None) -> QueuedTrees:
         gradients, hessians = (*self._derivatives, None)[:2]

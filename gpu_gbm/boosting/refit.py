@@ -64,7 +64,7 @@ class _Refit:
                 self._loss.differentiate(scores, iteration, derivatives)
             tree = forest.between(number, number + 1)
             leaf = backend.xp.ascontiguousarray(leaves[:, number])
-            outputs = self._fit(tree, leaf, scores[k], [plane[k] for plane in derivatives])
+            outputs = self._fit(k, tree, leaf, scores[k], [plane[k] for plane in derivatives])
             base = float(bases[k]) if self._averages or iteration == 0 else 0.0
             new = base + np.clip(rates[number] * outputs, -self._max_step, self._max_step)
             values = decay_rate * tree.leaves["value"] + (1 - decay_rate) * new
@@ -76,9 +76,11 @@ class _Refit:
         blended = tuple(decay_rate * old + (1 - decay_rate) * new for old, new in pairs)
         return replace(model, forest=forest, base_scores=blended)
 
-    def _fit(self, tree: Forest, leaf: Array, scores: Array, derivatives: list[Array]) -> HostArray:
+    def _fit(
+        self, k: int, tree: Forest, leaf: Array, scores: Array, derivatives: list[Array]
+    ) -> HostArray:
         """The outputs of one tree's leaves. One that no row reaches asks for no change."""
-        metadata = self._metadata
+        metadata = self._metadata.of_output(k)
         size = len(tree.leaves)
         if size == 1:
             return np.zeros(1)
@@ -89,8 +91,8 @@ class _Refit:
             return backend.to_host(backend.sum_by(values, leaf, size))
 
         gradients, hessians = (by_leaf(backend.fuse(widened)(d, out=scratch)) for d in derivatives)
-        if isinstance(self._loss, RenewingLoss):
-            renewed = self._loss.leaf_quantiles(self._most_leaves).find(scores, leaf, None)
+        if isinstance(loss := self._loss.of_class(k), RenewingLoss):
+            renewed = loss.leaf_quantiles(self._most_leaves).find(scores, leaf, None)
             return np.where(hessians > 0, backend.to_host(renewed)[:size], 0.0)
         counts = np.zeros(size)
         if self._params.path_smooth > 0:

@@ -7,7 +7,7 @@ from typing import Any
 from gpu_gbm import devices
 from gpu_gbm.boosting.baseline import baseline_hazard
 from gpu_gbm.boosting.refit import refit
-from gpu_gbm.boosting.resuming import scores_under
+from gpu_gbm.boosting.resuming import check_outputs, scores_under
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
@@ -25,19 +25,18 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     if "objective" not in model.parameters:
         raise InputError("Refitting needs the model's parameters, which its file left out.")
     params = _parameters(model, running, canonical(dataset.params) | canonical(changes))
-    if params.num_class != model.classes:
-        raise InputError(f"The model has num_class={model.classes}, not {params.num_class}.")
     dataset._read_file_for(model, None)
+    check_outputs(model, params, dataset, "The model")
     leaves = ModelPredictor(model).predict_whole(dataset._raw_matrix("Refitting"), "leaves", params)
     backend = devices.select(params, dataset._loaded().source.device_index).backend
     with backend.active():
-        metadata = Metadata(backend, dataset._meta_info(backend, params.num_class))
+        metadata = Metadata(backend, dataset._meta_info(backend, model.classes))
         first_rate = first_learning_rate(model) or params.learning_rate
         model = refit(params, model, first_rate, metadata, backend.to_device(leaves))
         if model.objective == "cox":
             totals = scores_under(model, dataset, backend, params)
             model = replace(model, baseline_hazard=baseline_hazard(model, metadata, totals))
-    return replace(model, best_iteration=0, state={})
+    return replace(model, best_iteration=0, state={}, calibration=None)
 
 
 def first_learning_rate(model: Model) -> float | None:

@@ -51,14 +51,14 @@ class Scores:
 
         No addend is larger in size than `limit`.
         """
-        if self._is_lent:
-            self.totals.fill(0)
-            self._is_lent = False
         totals = self.totals[classes.start : classes.stop]
+        if self._is_lent:  # the later classes' leaves are still to be fitted to their scores
+            totals.fill(0)
+            self._is_lent = classes.stop < len(self.totals)
         self._backend.fuse(_plus_leaf)(totals, leaves, values, factor, limit, out=totals)
 
     def before_trees(self, bases: Sequence[float]) -> Array:
-        """`without_trees`, while there are none. It borrows `totals` until the first `add`."""
+        """`without_trees`, while there are none. It borrows `totals` until each class's `add`."""
         self._is_lent = True
         return self.without_trees(bases, out=self.totals)
 

@@ -19,7 +19,7 @@ from gpu_gbm.boosting.dart import DART
 from gpu_gbm.boosting.gbdt import GBDT, InitialModel, least_bytes
 from gpu_gbm.boosting.random_forest import RandomForest
 from gpu_gbm.boosting.refitting import first_learning_rate
-from gpu_gbm.boosting.resuming import check_continues, scores_under
+from gpu_gbm.boosting.resuming import check_continues, check_targets, scores_under, with_targets
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import encodings_for
 from gpu_gbm.data.table import Table
@@ -58,8 +58,9 @@ class TrainingSession:
     """
 
     def __init__(self, settings: Mapping[str, Any], train_set: Dataset, init_model: Model | None):
-        self._settings = dict(settings)
-        self.params = Params.parse(settings)
+        self._settings = with_targets(settings, train_set)
+        self.params = Params.parse(self._settings)
+        check_targets(train_set, self.params.num_target, ())
         schema = train_set._builder().schema
         # Pruned as its file is, so that a fit goes on alike from either.
         self._init_model = init_model = (
@@ -97,6 +98,7 @@ class TrainingSession:
             names = tuple(schema.names) if schema.named else None
             self._table = replace(table, names=names, column_names=schema.column_names)
             self._gbdt = BOOSTING[self.params.boosting](backend, self.params, self._table, start)
+        self._target_names = table.target_names or (init_model.target_names if init_model else ())
         self._custom = [CustomFunctions(backend, train_set, self._table)]
         self._versions = [train_set._loaded().fields.version]
         encodings = table.bins.encodings
@@ -134,6 +136,7 @@ class TrainingSession:
                 f"A validation set must be a Dataset, not {type(dataset).__name__}."
             )
         dataset._read_file(self._settings, like=self.datasets[0])
+        check_targets(dataset, self.params.num_target, self._target_names)
         backend = self.choice.backend
         with self._active():
             scores = self._initial_scores(dataset)
@@ -216,7 +219,7 @@ class TrainingSession:
             forest,
             self.schema,
             gbdt.objective.header,
-            classes=params.num_class,
+            classes=params.trees_per_iteration,
             base_scores=tuple(map(float, gbdt.base_scores)),
             parameters=replace(params, categorical_feature=categorical).for_model_file(),
             average_output=gbdt.averages,
@@ -224,6 +227,7 @@ class TrainingSession:
             class_labels=self._init_model.class_labels if self._init_model else (),
             first_learning_rate=0.0 if first_rate == params.learning_rate else first_rate,
             state=state,
+            target_names=self._target_names,
         )
 
     def baseline_hazard(

@@ -67,6 +67,8 @@ def require_resettable(before: Params, after: Params) -> None:
     for name in (*FIXED_IN_A_FIT, *(field.name for field in fields(learning.Binning))):
         if getattr(before, name) != getattr(after, name):
             raise InputError(f"Parameter {name} cannot change during a fit.")
+    if (before.num_target, before.quantiles) != (after.num_target, after.quantiles):
+        raise InputError("Neither num_target nor several values of alpha can change during a fit.")
     if objectives.from_params(before).header != objectives.from_params(after).header:
         raise InputError("The objective's link from scores to outputs cannot change during a fit.")
 

@@ -75,11 +75,13 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     columns: dict[str, Any] = {"type": _names, "action": "extend", "default": [], "metavar": "A,B"}
+    targets: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     output: dict[str, Any] = {"type": Path, "metavar": "FILE"}
 
     add = command("train", "train", "Train a model, and print its score and top features.")
     add("data", type=Path)
-    add("-t", "--target", metavar="COLUMN", help="what to predict")
+    add("-t", "--target", **targets, help="the column to predict, or several")
+    add("--quantiles", metavar="0.05,0.95", help="predict these quantiles, calibrated if several")
     add("-o", "--output", **output, help="the model file (default: DATA's name with .model.txt)")
     add("--valid", **output, help="rows to stop early on (default: a fifth of DATA)")
     add("--ignore", **columns, help="columns to leave out")
@@ -99,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("evaluate", "predict", "Print a model's scores on a file that has the target.")
     add("model", type=Path)
     add("data", type=Path)
-    add("-t", "--target", metavar="COLUMN", help="(default: as in training)")
+    add("-t", "--target", **targets, help="(default: as in training)")
 
     add = command("explain", "predict", "Print the features that a model relies on.")
     add("model", type=Path)

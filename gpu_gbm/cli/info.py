@@ -88,6 +88,6 @@ def demo(settings: dict[str, Any], output: Path | None) -> None:
             batch = [(name, values[rows]) for name, values in columns.items()]
             outputs.write_table([batch], file)
         print("\n$ gpu-gbm train train.csv --target diagnosis --output model.txt")
-        train.train(settings, train_file, "diagnosis", model_file)
+        train.train(settings, train_file, ["diagnosis"], model_file)
         print("\n$ gpu-gbm evaluate model.txt test.csv")
         predict.evaluate(settings, model_file, test_file)

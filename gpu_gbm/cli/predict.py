@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpu_gbm import log
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.booster import Booster
-from gpu_gbm.cli import labelled_data, outputs
+from gpu_gbm.cli import labelled_data, outputs, several_targets
 from gpu_gbm.cli.survival import curve_columns
 from gpu_gbm.cli.target import Classes
 from gpu_gbm.data.files import contents
@@ -52,13 +52,16 @@ def predict(
         _write((kept + curve_columns(job.booster, s, times, settings) for kept, s in raw), output)
         return
     batches = job.predictions(keep)
-    _write((kept + _results(values, settings, job.classes) for kept, values in batches), output)
+    _write((kept + _results(values, settings, job) for kept, values in batches), output)
 
 
-def evaluate(settings: Settings, model: Path, data: Path, target: str | None = None) -> None:
+def evaluate(settings: Settings, model: Path, data: Path, target: Sequence[str] = ()) -> None:
     job = _Job(model, data, settings, target, every_row=False)
+    job.require_targets()
     with log.verbosity(job.verbosity):
-        rows = labelled_data.dataset_of(job.file, job.file_settings, job.features, job.classes)
+        rows = labelled_data.dataset_of(
+            job.file, job.file_settings, job.features, job.classes, job.targets
+        )
         scores = labelled_data.scores(job.booster, rows, settings)
     outputs.print_scores(f"Score on {data.name} ({rows.num_data():,} rows)", scores)
 
@@ -84,7 +87,7 @@ def explain(
             by_class = dense(values).reshape(-1, classes, len(names) + 1)
             sizes[:] += np.abs(by_class[:, :, :-1]).sum(axis=(0, 1))
             for at, name in enumerate([*names, "expected_value"]):
-                kept += _spread(name, by_class[:, :, at], job.classes)
+                kept += _spread(name, by_class[:, :, at], job.outputs)
             yield kept
 
     if output:
@@ -115,23 +118,36 @@ class _Job:
         model: Path,
         data: Path,
         settings: Settings,
-        target: str | None = None,
+        target: Sequence[str] = (),
         every_row: bool = True,
     ) -> None:
         text = reader.read_text(model)
         self.booster = Booster(model_str=text)
         loaded = reader.from_text(text)
         self.classes: Classes = loaded.class_labels
+        self.outputs: Classes = loaded.output_names or self.classes
+        self._target_count = loaded.targets
+        self.is_multi_label = loaded.targets > 1 and str(loaded.objective).startswith("binary")
         self.verbosity = settings.get("verbosity", log.WARNINGS)  # predictions may go to stdout
         self.file_settings, self._others = split_settings(loaded, settings)
         expected = Expected.by(loaded)
         with log.verbosity(self.verbosity):
             self.file = labelled_data.open_file(
-                data, settings, [*expected.names, *filter(None, [target])], every_row
+                data, settings, [*expected.names, *several_targets.header_words(target)], every_row
             )
+            self.targets: Sequence[str] = several_targets.chosen(self.file, target)
+            if not target or sorted(self.targets) == sorted(loaded.target_names):
+                self.targets = loaded.target_names
             if target:
-                self.file_settings["label_column"] = labelled_data.column_choice(self.file, target)
+                first = labelled_data.column_choice(self.file, self.targets[0])
+                self.file_settings["label_column"] = first
             self.features = contents.matched_features(self.file, self.file_settings, expected)
+
+    def require_targets(self) -> None:
+        if max(1, len(self.targets)) != self._target_count:
+            raise InputError(
+                f"--target must name as many columns as the model predicts: {self._target_count}."
+            )
 
     def predictions(self, keep: Sequence[str], **arguments: Any) -> Iterator[tuple[Columns, Any]]:
         """For each batch of rows, the columns to `keep` and the result."""
@@ -152,13 +168,17 @@ class _Job:
         return (batch.columns for batch in batches_of(chosen))
 
 
-def _results(values: HostArray, settings: Settings, classes: Classes) -> Columns:
+def _results(values: HostArray, settings: Settings, job: _Job) -> Columns:
+    classes = job.classes
     if settings.get("predict_leaf_index"):
         return _spread("leaf", values, ())
     if settings.get("predict_raw_score"):
-        return _spread("score", values, classes)
+        return _spread("score", values, job.outputs)
+    if job.is_multi_label:
+        predicted = _spread("prediction", (values > 0.5).astype(np.int8), job.outputs)
+        return predicted + _spread("probability", values, job.outputs)
     if not classes:
-        return _spread("prediction", values, ())
+        return _spread("prediction", values, job.outputs)
     chances = values if values.ndim == 2 else np.column_stack([1 - values, values])
     likeliest = pa.array(classes).take(chances.argmax(axis=1))
     return [("prediction", likeliest), *_spread("probability", chances, classes)]

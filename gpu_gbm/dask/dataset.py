@@ -17,8 +17,9 @@ from gpu_gbm.dask.cluster import client_for
 from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
 from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.fields import query_starts, subset_rows
-from gpu_gbm.data.inputs.matrix import as_numbers, on_host
+from gpu_gbm.data.inputs.matrix import on_host
 from gpu_gbm.data.shards import Shard
+from gpu_gbm.data.targets import NamedTargets, label_numbers, target_names
 from gpu_gbm.errors import InputError
 
 
@@ -31,8 +32,8 @@ class Dataset:
     ----------
     data : Dask array or Dask data frame
         The features. An array's chunks may be dense or sparse.
-    label : array of shape (rows,)
-        The value to predict for each row.
+    label : array of shape (rows,) or (rows, targets)
+        The values to predict. Among several targets, NaN marks a missing label.
     weight : array of shape (rows,)
         Each row's weight. A row of weight zero acts as if it were absent.
     group : array of shape (queries,)
@@ -101,11 +102,16 @@ class Dataset:
             "categorical_feature": categorical_feature,
             "params": params,
         }
-        example = client.submit(_example, self.parts["data"][0], feature_name, pure=False)
+        firsts = self.parts["data"][0], self.parts["label"][0]
+        example = client.submit(_example, *firsts, feature_name, target_names(label), pure=False)
         self._example: local.Dataset = example.result()
 
     def _has_names(self) -> bool:
         return self._example._has_names()
+
+    @property
+    def _targets(self) -> int:
+        return self._example._loaded().fields.targets
 
     def num_feature(self) -> int:
         """Return the number of features."""
@@ -200,6 +206,7 @@ class Share:
             return self.stand_in._set_shard(workers, self.subset_ranges)
         parts = values["data"]  # a list of them is binned one by one, and never copied
         fields = {name: joined(pieces) for name, pieces in values.items() if name != "data"}
+        fields["label"] = NamedTargets(fields["label"], self.stand_in._loaded().fields.target_names)
         whole = local.Dataset(parts if parts[1:] else parts[0], **fields, **self.options)
         whole._set_shard(workers, self.ranges)
         return (
@@ -215,9 +222,11 @@ def _lazy(values: Any) -> Any:
     return da.from_array(np.atleast_1d(values), chunks=2**20, name=False)
 
 
-def _example(data: Any, feature_name: Any) -> local.Dataset:
-    return local.Dataset(sliced(data, 0, 1), [0], feature_name=feature_name)
+def _example(data: Any, label: Any, feature_name: Any, names: tuple[str, ...]) -> local.Dataset:
+    zeros = NamedTargets(np.zeros((1, *label.shape[1:])), names)
+    return local.Dataset(sliced(data, 0, 1), zeros, feature_name=feature_name)
 
 
 def _host(labels: Any) -> HostArray:
-    return np.ravel(on_host(*as_numbers(labels, "label")))
+    values = np.asarray(on_host(*label_numbers(labels)))
+    return values.ravel() if values.size == len(values) else values

@@ -9,18 +9,19 @@ import numpy as np
 from dask.base import compute, is_dask_collection
 from distributed import Client, Future
 from sklearn.base import clone
-from sklearn.metrics import accuracy_score, r2_score
 
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.dask.cluster import client_for
 from gpu_gbm.dask.dataset import Dataset
 from gpu_gbm.dask.engine import train
 from gpu_gbm.dask.prediction import by_partition
+from gpu_gbm.errors import InputError
 from gpu_gbm.sklearn import LGBMClassifier, LGBMModel, LGBMRanker, LGBMRegressor, inputs
 from gpu_gbm.sklearn.classes import (
     class_counts,
     class_factors,
     class_numbers,
+    require_one_label,
     weighted_by_class,
 )
 from gpu_gbm.sklearn.fit_args import Sample
@@ -54,8 +55,8 @@ def _with_local_arguments(init: Callable[..., None]) -> Callable[..., None]:
     return init
 
 
-def _scoring(metric: Callable[..., float]) -> Callable[..., float]:
-    def score(self: "_OnDask", X: Any, y: Any, sample_weight: Any = None) -> float:
+def _scoring() -> Callable[..., float]:
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier, or R squared of a regressor.
 
         The predictions and the labels come to the client for it.
@@ -70,7 +71,7 @@ def _scoring(metric: Callable[..., float]) -> Callable[..., float]:
             Each row's weight.
         """
         each = (compute(v, scheduler=self.client)[0] for v in (y, self.predict(X), sample_weight))
-        return inputs.host_score(metric, *each)
+        return inputs.host_score(self._scorer(), *each)
 
     return score
 
@@ -128,6 +129,10 @@ class _OnDask(LGBMModel):
             categorical_feature=categorical_feature,
             client=self.client,
         )
+        if dataset._targets > 1:  # they are numbers as they are
+            require_one_label(sample.class_weight is None)
+            self._labels(np.empty((0, dataset._targets)), training=reference is None)
+            return dataset
         client = dataset.client
         parts = dataset.parts
         labels = client.map(inputs.targets, parts["label"])
@@ -146,12 +151,21 @@ class _OnDask(LGBMModel):
         """`_labels`, for the parts of a data set."""
         return labels
 
+    @override
+    def _without_calibration_rows(self, whole: Any, params: dict[str, Any]) -> tuple[Any, None]:
+        if self.calibration_fraction is not None:
+            raise InputError(
+                "The Dask estimators do not take calibration_fraction. After fit, pass held-out "
+                "rows in local memory to booster_.calibrate."
+            )
+        return whole, None
+
 
 class DaskLGBMClassifier(_OnDask, LGBMClassifier):
     """`LGBMClassifier` for Dask arrays and data frames."""
 
     _local = LGBMClassifier
-    score = _scoring(accuracy_score)
+    score = _scoring()
     predict_proba = _on_partitions("predict_proba")
     decision_function = _on_partitions("decision_function")
 
@@ -166,7 +180,7 @@ class DaskLGBMRegressor(_OnDask, LGBMRegressor):
     """`LGBMRegressor` for Dask arrays and data frames."""
 
     _local = LGBMRegressor
-    score = _scoring(r2_score)
+    score = _scoring()
 
 
 class DaskLGBMRanker(_OnDask, LGBMRanker):

@@ -23,6 +23,7 @@ from gpu_gbm.data.inputs.columnar import Columns
 from gpu_gbm.data.inputs.concat import ColumnMetadata
 from gpu_gbm.data.inputs.matrix import Matrix, array_module, as_matrix
 from gpu_gbm.data.inputs.stream import Stream, host_values, rows_of
+from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.data.vectors import check_length
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import ColumnEncodings
@@ -32,7 +33,7 @@ MARKED_VALUES = 2**16  # of each batch; a checksum of them all would take longer
 MARKED_ROWS = 64  # the fewest
 
 
-def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
+def scan(batches: Batches) -> tuple[Matrix, dict[str, Any]]:
     """The table as a stream, and the fields that came with its batches."""
     if isinstance(batches.source, Iterator):
         raise InputError(
@@ -46,6 +47,7 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
     is_sparse = False
     has_frames = False
     gpu = None
+    targets: tuple[str, ...] = ()
     for batch in _read(batches):
         matrix, names = batch.matrix, batch.matrix.names
         own = ColumnMetadata(
@@ -55,6 +57,9 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
             batch.check_like(buffers, gpu)
         metadata = metadata.united(own, "batches") if metadata else own
         gpu = matrix.device_index
+        targets = targets or batch.target_names
+        if batch.target_names not in ((), targets):
+            raise InputError(f"The label of batch {batch.number} has other columns than {targets}.")
         for name, values in batch.fields.items():
             buffers[name].add(values)
         marks.append(batch.mark())
@@ -67,7 +72,9 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
     stream = Stream(
         BatchReader(batches, marks, metadata.encodings), (rows, metadata.width), is_sparse
     )
-    fields = {name: buffer.array() for name, buffer in buffers.items()}
+    fields: dict[str, Any] = {name: buffer.array() for name, buffer in buffers.items()}
+    if targets:
+        fields["label"] = NamedTargets(fields["label"], targets)
     return Matrix(stream, names, gpu, metadata.encodings if has_frames else None), fields
 
 
@@ -76,6 +83,7 @@ class _Batch:
     number: int
     matrix: Matrix
     fields: dict[str, HostArray]
+    target_names: tuple[str, ...]
 
     def mark(self) -> int:
         """A checksum of the shape, the categories, the fields, and rows from all over the batch."""
@@ -144,7 +152,7 @@ def _read(batches: Batches) -> Iterator[_Batch]:
             if not matrix.values.shape[1]:
                 raise InputError("It has no columns.")
             fields = {name: _field(name, values, rows) for name, values in given.items()}
-        yield _Batch(number, matrix, fields)
+        yield _Batch(number, matrix, fields, target_names(given.get("label")))
 
 
 def _field(name: str, given: Any, rows: int) -> HostArray:

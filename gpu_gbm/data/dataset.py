@@ -47,8 +47,8 @@ class Dataset(Substitutable):
         A NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows, a pandas,
         Polars, Arrow or cuDF frame, or a file's path. It may also come in parts, of which one at a
         time is in memory: as `Batches`, a `Sequence`, Parquet files, or a list of arrays.
-    label : array-like of shape (rows,), optional
-        What to predict for each row.
+    label : array-like of shape (rows,) or (rows, targets), optional
+        What to predict for each row. Among several targets, NaN marks a missing label.
     reference : Dataset, optional
         The Dataset whose bins this one uses, usually the training set.
     weight : array-like of shape (rows,), optional
@@ -235,7 +235,11 @@ class Dataset(Substitutable):
         matrix = in_memory(builder.raw_matrix("save_binary"))
         params = builder.parameters()
         fields = {name: builder.loaded.fields.get(name) for name in NAMES}
-        binary.save(filename, matrix, fields, params, builder.declared_categorical(params))
+        categorical, names = (
+            builder.declared_categorical(params),
+            builder.loaded.fields.target_names,
+        )
+        binary.save(filename, matrix, fields, params, categorical, names)
         return self
 
     def num_data(self) -> int:
@@ -400,8 +404,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        label : array-like of shape (rows,), or None
-            A finite number for each row.
+        label : array-like of shape (rows,) or (rows, targets), or None
+            Finite numbers. Among several targets, NaN marks a missing label.
         """
         return self.set_field("label", label)
 

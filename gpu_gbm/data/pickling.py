@@ -26,6 +26,7 @@ from gpu_gbm.data.inputs.sparse import Unread
 from gpu_gbm.data.inputs.stream import Stream
 from gpu_gbm.data.source import DataSource
 from gpu_gbm.data.table import Bins
+from gpu_gbm.data.targets import NamedTargets
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import ColumnEncoding, ColumnEncodings, Kind
 
@@ -84,6 +85,7 @@ def _row_fields_state(own: Fields) -> State:
     vectors = {name: getattr(own, name) for name in _VECTORS}
     return {name: vector.on_host() if vector else None for name, vector in vectors.items()} | {
         "rows": own.rows,
+        "target_names": own.target_names,
         "query_starts": own.group.starts if own.group else None,
         "position": own.position.values if own.position else None,
     }
@@ -93,6 +95,8 @@ def _row_fields(state: State) -> Fields:
     own = Fields(state["rows"])
     for name in *_VECTORS, "position":
         own.set(name, state.get(name))
+    if names := state.get("target_names"):
+        own.set("label", NamedTargets(state["label"], names))
     if state["query_starts"] is not None:
         own.set("group", np.diff(state["query_starts"]))
     return own

@@ -36,7 +36,8 @@ class Bins:
 class MetaInfo:
     """A Dataset without its features. The arrays are in the back end's memory, and never change."""
 
-    label: Array  # float64, finite
+    label: Array  # float64, finite; of several targets [target, row], and NaN where missing
+    target_names: tuple[str, ...] = ()
     weight: Array | None  # float64, finite, not negative and not all zero
     init_score: Array | None = None  # float64 [class, row], finite
     query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows

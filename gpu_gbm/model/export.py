@@ -60,6 +60,8 @@ _TOOLS: dict[str, list[Callable[[Model], Iterator[str]]]] = {
 
 def check_exportable(model: Model, tool: str | None) -> None:
     """Raise unless LightGBM, and then `tool` if there is one, would predict as the model does."""
+    if model.beyond_lightgbm:
+        raise InputError(f"LightGBM cannot load this model: it has {model.beyond_lightgbm}.")
     huge = category_features(model.forest)[model.forest.categories >= HUGE_CODE]
     if len(huge):
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from gpu_gbm import dialect, log
 from gpu_gbm.errors import InputError, InputTypeError
-from gpu_gbm.params import choices, learning, running
+from gpu_gbm.params import choices, learning, outputs, running
 from gpu_gbm.params.declaration import INT_MAX, Declaration, Role
 from gpu_gbm.params.hints import unknown
 from gpu_gbm.params.values import READERS, UNREADABLE, as_text
@@ -59,6 +59,7 @@ class Params(
         if dialect.current.ignores_idle_parameters and params.objective != "binary":
             params = replace(params, pos_bagging_fraction=1.0, neg_bagging_fraction=1.0)
         params._check_sampling()
+        params._check_outputs()
         params._check_classes()
         params._check_losses()
         return params
@@ -73,6 +74,32 @@ class Params(
     @property
     def saved_importance(self) -> str:
         return "gain" if self.saved_feature_importance_type else "split"
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The values of alpha, if it has several."""
+        return self.alpha if isinstance(self.alpha, tuple) else ()
+
+    @property
+    def trees_per_iteration(self) -> int:
+        return max(self.num_class, self.num_target, len(self.quantiles))
+
+    def per_output(self) -> list[Self]:
+        """For each of several quantiles or targets, the parameters of a model of it alone."""
+        if self.num_target > 1:
+            return [replace(self, num_target=1)] * self.num_target
+        return [replace(self, alpha=alpha) for alpha in self.quantiles]
+
+    def _check_outputs(self) -> None:
+        if self.quantiles:
+            outputs.check_quantiles(self.quantiles, self.objective, self.metric)
+        if self.num_target > 1:
+            outputs.check_targets(self.objective, self.metric)
+        if (self.num_class > 1) + (self.num_target > 1) + bool(self.quantiles) > 1:
+            raise InputError(
+                "A model may have several targets, several values of alpha or a num_class above "
+                "1, but only one of those."
+            )
 
     def _check_sampling(self) -> None:
         if (
@@ -106,7 +133,7 @@ class Params(
                 raise InputError(f"Metric {metric} does not suit objective {self.objective}.")
 
     def _check_losses(self) -> None:
-        if self.objective == "quantile" and self.alpha >= 1:
+        if self.objective == "quantile" and isinstance(self.alpha, float) and self.alpha >= 1:
             raise InputError(f"Objective quantile needs an alpha below 1, not {self.alpha}.")
         weighs_sides = self.objective in ("binary", "multiclassova")
         if weighs_sides and self.is_unbalance and self.scale_pos_weight != 1:
@@ -132,9 +159,10 @@ class Params(
         }
 
 
-NOT_IN_LIGHTGBM = {"grow_policy", "max_conflict_rate"}  # it warns of these in a model file
-NOT_IN_LIGHTGBM |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
-NOT_IN_LIGHTGBM |= {"event_column", "upper_bound_column"}
+NOT_IN_LIGHTGBM = {  # it warns of these in a model file
+    *("grow_policy", "max_conflict_rate", "num_target", "event_column", "upper_bound_column"),
+    *("aft_loss_distribution", "aft_loss_distribution_scale"),
+}
 DECLARATIONS = {
     field.name: Declaration(field.name, field.type, field.default, **field.metadata)
     for section in Params.__bases__
@@ -156,6 +184,7 @@ _TOLERATED = {
     "client": "",
     "class_weight": "Pass the Dataset a weight for each row",
     "validation_fraction": "Pass valid_sets",
+    "calibration_fraction": "Call Booster.calibrate",
 }
 
 

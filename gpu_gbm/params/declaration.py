@@ -57,8 +57,9 @@ class Declaration:
             raise InputError(f"Parameter {self.name} must be {kind}, not {value!r}.") from None
         for limit in filter(None, self.range.split(",")):
             comparison, bound = limit.split()
-            if not _COMPARISONS[comparison](typed, float(bound)):
-                raise InputError(f"Parameter {self.name} must be {limit.strip()}, not {typed}.")
+            for one in typed if isinstance(typed, tuple) else [typed]:
+                if not _COMPARISONS[comparison](one, float(bound)):
+                    raise InputError(f"Parameter {self.name} must be {limit.strip()}, not {one}.")
         if self.type is int and abs(typed) > INT_MAX:
             raise InputError(f"Parameter {self.name} must fit 32 bits, not be {typed}.")
         if self.choices is None:

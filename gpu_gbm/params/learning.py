@@ -226,6 +226,9 @@ class Objectives:
     num_class: int = supported(
         1, "Classes, for multiclass.", aliases="num_classes", range=f"> 0, <= {limits.CLASSES}"
     )
+    num_target: int = supported(
+        1, "The label's columns. Training counts them.", range=f"> 0, <= {limits.CLASSES}"
+    )
     sigmoid: float = supported(
         1.0, "The slope of the link in binary, multiclassova and lambdarank.", range=FINITE
     )
@@ -243,8 +246,8 @@ class Objectives:
     reg_sqrt: bool = supported(
         False, "Fits the label's square root in regression, regression_l1, fair, quantile and mape."
     )
-    alpha: float = supported(
-        0.9, "Where huber turns linear, or the level of quantile.", range=FINITE
+    alpha: float | tuple[float, ...] = supported(
+        0.9, "Where huber turns linear, or quantile's level or ascending levels.", range=FINITE
     )
     fair_c: float = supported(1.0, "The error at which fair turns linear.", range=FINITE)
     poisson_max_delta_step: float = supported(

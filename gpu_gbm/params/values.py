@@ -46,6 +46,11 @@ def _list_of(read: Callable[[Any], object]) -> Callable[[Any], tuple[object, ...
     return lambda value: tuple(map(read, _items(value)))
 
 
+def _one_or_more_numbers(value: Any) -> float | tuple[float, ...]:
+    first, *others = map(_number, _items(value.tolist() if hasattr(value, "tolist") else value))
+    return (first, *others) if others else first
+
+
 def _columns(value: Any) -> tuple[int | str, ...]:
     if not isinstance(value, str):
         return tuple(item if isinstance(item, str) else _integer(item) for item in _items(value))
@@ -65,6 +70,7 @@ READERS: dict[object, tuple[Callable[[Any], Any], str]] = {
     int: (_integer, "an integer"),
     int | None: (_integer, "an integer"),
     float: (_number, "a number"),
+    float | tuple[float, ...]: (_one_or_more_numbers, "a number or a list of numbers"),
     str: (_text, "a string"),
     tuple[int, ...]: (_list_of(_integer), "a list of integers"),
     tuple[float, ...]: (_list_of(_number), "a list of numbers"),

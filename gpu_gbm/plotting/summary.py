@@ -83,20 +83,21 @@ def plot_shap_summary(
     order = np.argsort(-sizes.sum(axis=1), kind="stable")[:max_num_features][::-1].tolist()
     ax = canvas.axes_with_rows(ax, [schema.names[f] for f in order], figsize, dpi, gap=0.24)
     if effects.shape[2] > 1:
-        _draw_bars(ax, sizes[order])
+        _draw_bars(ax, sizes[order], booster._model.output_names)
         return canvas.finish(ax, (title, "Mean size of the SHAP value", None))
     _draw_swarms(ax, schema, order, features.astype(np.float64), effects[:, :, 0])
     return canvas.finish(ax, (title, "SHAP value (change in the raw score)", None))
 
 
-def _draw_bars(ax: Axes, sizes: HostArray) -> None:
+def _draw_bars(ax: Axes, sizes: HostArray, outputs: tuple[str, ...]) -> None:
     lefts = np.cumsum(sizes, axis=1) - sizes
     bars = [
         ax.barh(range(len(sizes)), widths, 0.7, left, edgecolor="white", linewidth=0.5)
         for widths, left in zip(sizes.T, lefts.T, strict=True)
     ]
     if len(bars) <= 10:  # after that the colours repeat
-        canvas.legend(ax, bars, [f"class {k}" for k in range(len(bars))], "lower right")
+        names = list(outputs) or [f"class {k}" for k in range(len(bars))]
+        canvas.legend(ax, bars, names, "lower right")
 
 
 def _draw_swarms(

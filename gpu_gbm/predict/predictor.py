@@ -164,6 +164,8 @@ class ModelPredictor:
             scores /= max(1, (trees[1] - trees[0]) // model.classes)
         if output == "response" and model.objective and scores.size:
             scores = self._objective.transform(backend, scores)
+            if model.calibration and trees == (0, model.calibration.iterations * model.classes):
+                scores = model.calibration.applied(backend.xp, model.quantiles, scores)
         return scores[0] if model.classes == 1 else backend.xp.ascontiguousarray(scores.T)
 
     def _route(

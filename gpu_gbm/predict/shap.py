@@ -135,7 +135,9 @@ def by_class(schema: Schema, contributions: HostArray) -> HostArray:
     return contributions.reshape(-1, contributions.shape[1] // width, width).transpose(0, 2, 1)
 
 
-def explanation(schema: Schema, features: HostArray, contributions: HostArray) -> Any:
+def explanation(
+    schema: Schema, features: HostArray, contributions: HostArray, outputs: tuple[str, ...]
+) -> Any:
     """`dense_features` and their SHAP values as a `shap.Explanation`."""
     table = by_class(schema, contributions)
     table = table if table.shape[2] > 1 else table[:, :, 0]
@@ -145,6 +147,7 @@ def explanation(schema: Schema, features: HostArray, contributions: HostArray) -
         data=features,
         display_data=_labelled(schema, features),
         feature_names=list(schema.names),
+        output_names=list(outputs) or None,
     )
 
 

@@ -33,13 +33,15 @@ def validation_samples(eval_set: Any, eval_X: Any, eval_y: Any, **companions: An
     ]
 
 
-def hold_out(whole: Dataset, fraction: float, seed: int, stratify: bool) -> tuple[Dataset, Dataset]:
+def hold_out(
+    whole: Dataset, fraction: float, seed: int, stratify: bool, what: str = "validation_fraction"
+) -> tuple[Dataset, Dataset]:
     """Split into a training set and a validation set, which has `fraction` of the rows.
 
     Queries stay whole. With `stratify` each label gives its share, but never its last row.
     """
     if not (isinstance(fraction, float | np.floating) and 0 < fraction < 1):
-        raise InputError(f"validation_fraction must be between 0 and 1, not {fraction!r}.")
+        raise InputError(f"{what} must be between 0 and 1, not {fraction!r}.")
     sizes = whole.get_group()
     units = whole.num_data() if sizes is None else len(sizes)
     strata = np.asarray(whole.get_label(), np.intp) if stratify else np.zeros(units, np.intp)
@@ -50,7 +52,7 @@ def hold_out(whole: Dataset, fraction: float, seed: int, stratify: bool) -> tupl
         count = min(max(1, round(fraction * len(members))), len(members) - 1)
         held[random.choice(members, count, replace=False, shuffle=False)] = True
     if not held.any():
-        raise InputError("validation_fraction needs two queries, or two rows of one class.")
+        raise InputError(f"{what} needs two queries, or two rows of one class.")
     rows = held if sizes is None else np.repeat(held, sizes)
     return whole.subset(np.flatnonzero(~rows)), whole.subset(np.flatnonzero(rows))
 

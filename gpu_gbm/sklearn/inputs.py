@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.inputs import matrix as inputs
+from gpu_gbm.data.targets import label_numbers, refuse_ragged
 from gpu_gbm.errors import InputError
 
 
@@ -22,9 +23,11 @@ def features(X: Any) -> Any:
 
 
 def targets(y: Any) -> Array:
-    """y as a NumPy or CuPy vector of any type."""
+    """y as a NumPy or CuPy vector of any type; or if it has several targets, as numbers."""
     if y is None:
         raise InputError("The estimator requires y to be passed, but the target y is None.")
+    if _has_columns(y):
+        return label_numbers(y)[0]
     y = inputs.unwrapped(y)
     if isinstance(y, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(y)).any():
         raise InputError(f"The label of row {mask.argmax()} is masked. Leave the row out.")
@@ -34,6 +37,15 @@ def targets(y: Any) -> Array:
     if values.ndim == 0 or values.size != len(values):
         raise InputError(f"y should be a 1d array, but its shape is {values.shape}.")
     return values.reshape(-1)
+
+
+def _has_columns(y: Any) -> bool:
+    try:
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    except ValueError:
+        refuse_ragged(y)
+        raise
+    return len(shape) == 2 and bool(shape[1] > 1)
 
 
 def on_host(values: Array) -> HostArray:

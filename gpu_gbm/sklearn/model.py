@@ -12,9 +12,11 @@ from gpu_gbm.callback import Callback, History, record_evaluation
 from gpu_gbm.data.batches import Batches
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import has_named_rows
+from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.engine import loaded, train
 from gpu_gbm.errors import InputError
-from gpu_gbm.params import canonical
+from gpu_gbm.model.calibration import require_rows
+from gpu_gbm.params import Params, canonical
 from gpu_gbm.sklearn import inputs
 from gpu_gbm.sklearn.classes import weighted_by_class
 from gpu_gbm.sklearn.fit_args import Sample, hold_out, validation_samples
@@ -130,7 +132,8 @@ class GBMModel(Parameterized):
         params = self._training_parameters()
         calls = list(callbacks or ())
         whole = self._dataset(sample, None, feature_name, categorical_feature)
-        train_set, valid_sets = self._arrange(whole, sample, others, params.get("seed", 0))
+        rest, calibration = self._without_calibration_rows(whole, params)
+        train_set, valid_sets = self._arrange(rest, sample, others, params.get("seed", 0))
         if self._held_out_share is not None and not any(map(_stops_early, calls)):
             params.setdefault("early_stopping_round", STOPPING_ROUNDS)
         self._complete(params)
@@ -151,6 +154,8 @@ class GBMModel(Parameterized):
         )
         self._booster.params = self._arguments_as_given() | self._booster.params
         self._finish(self._booster)
+        if calibration:
+            self._booster.calibrate(calibration)
         self.objective_ = objective
         self.evals_result_ = history
         self.n_features_in_ = whole.num_feature()
@@ -307,8 +312,25 @@ class GBMModel(Parameterized):
         y = inputs.targets(sample.y)
         label = self._labels(y, training=reference is None)
         weight = weighted_by_class(sample.sample_weight, y, sample.class_weight)
-        rows = (label, reference, weight, sample.group, sample.init_score)
+        rows = (
+            NamedTargets(label, target_names(sample.y)),
+            reference,
+            weight,
+            sample.group,
+            sample.init_score,
+        )
         return Dataset(X, *rows, feature_name, categorical_feature)
+
+    def _without_calibration_rows(
+        self, whole: Dataset, params: dict[str, Any]
+    ) -> tuple[Dataset, Dataset | None]:
+        """The rows that are left for training and early stopping, and those to calibrate on."""
+        if (fraction := self.calibration_fraction) is None:
+            return whole, None
+        rest, held = hold_out(whole, fraction, params.get("seed", 0), False, "calibration_fraction")
+        parsed = Params.parse(params)
+        require_rows(parsed.quantiles if parsed.objective == "quantile" else (), held.num_data())
+        return rest, held
 
     def _arrange(
         self, whole: Dataset, sample: Sample, others: list[Sample], seed: int

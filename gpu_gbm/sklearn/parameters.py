@@ -29,6 +29,7 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
     """LightGBM's constructor. Any other parameter of `train` may come as a keyword."""
 
     _lacks: ClassVar[tuple[str, ...]] = ()  # arguments that a subclass takes for unknown keywords
+    calibration_fraction: float | None = None  # older pickles lack it
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = None,
         importance_type: str = "split",
         validation_fraction: float | None = None,
+        calibration_fraction: float | None = None,
         **kwargs: Any,
     ) -> None:
         """Store the parameters, which `fit` checks.
@@ -102,6 +104,8 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         validation_fraction : float, optional
             Turns early stopping on, and holds out this share of the rows for it unless `fit` is
             given a validation set.
+        calibration_fraction : float, optional
+            With several quantiles, holds out this share of the rows for `Booster.calibrate`.
         **kwargs
             Any other parameter of `gpu_gbm.train`, such as `device` or `monotone_constraints`.
         """
@@ -125,6 +129,7 @@ class Parameterized(BaseEstimator):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.importance_type = importance_type
         self.validation_fraction = validation_fraction
+        self.calibration_fraction = calibration_fraction
         self._keywords = kwargs
 
     def __getattr__(self, name: str) -> Any:

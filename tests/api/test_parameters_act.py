@@ -116,4 +116,5 @@ def test_no_parameter_is_left_out():
     of_files = {f"{role}_column" for role in ("label", "weight", "group", "ignore")}
     of_objectives |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
     of_files |= {"event_column", "upper_bound_column"}
+    acting.remove("num_target")  # it follows from the label
     assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))

@@ -51,7 +51,7 @@ def test_the_signatures_are_lightgbms(name):
     def arguments(method):
         return [(p.name, p.kind, p.default) for p in inspect.signature(method).parameters.values()]
 
-    own = {"validation_fraction": None, "subsample_freq": None}
+    own = {"validation_fraction": None, "calibration_fraction": None, "subsample_freq": None}
     assert ours().get_params() == theirs().get_params() | own
     assert issubclass(ours, lgb.LGBMModel)
     for method in {"fit", "predict", "predict_proba", "decision_function"} & set(dir(theirs)):

@@ -21,6 +21,7 @@ from gpu_gbm.data.column_names import checked_names
 from gpu_gbm.data.fields import NAMES
 from gpu_gbm.data.inputs.columnar import Columns
 from gpu_gbm.data.inputs.matrix import Matrix, as_matrix, as_numbers, on_host
+from gpu_gbm.data.targets import NamedTargets
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.reader import encodings_from_json
 from gpu_gbm.model.writer import encodings_as_json
@@ -39,6 +40,7 @@ def save(
     fields: Mapping[str, HostArray | None],
     params: Params,
     categorical: HostArray,
+    target_names: tuple[str, ...] = (),
 ) -> None:
     """`categorical` marks the columns that the user listed."""
     values = on_host(matrix.values, matrix.device_index)
@@ -57,6 +59,7 @@ def save(
         "form": form,
         "shape": values.shape,
         "names": matrix.names,
+        "target_names": target_names,
         "codings": None if matrix.encodings is None else encodings_as_json(matrix.encodings),
         "categorical": np.flatnonzero(categorical).tolist(),
         "params": {
@@ -82,9 +85,11 @@ def is_saved(path: Path) -> bool:
 def load(path: Path) -> dict[str, Any]:
     """The arguments for a Dataset."""
     try:
-        arrays = _arrays(path)
+        arrays: dict[str, Any] = _arrays(path)
         about = json.loads(arrays["about"].item())
         if about["format"] <= VERSION:
+            if names := about.get("target_names"):
+                arrays["label"] = NamedTargets(arrays["label"], list(names))
             return {
                 "data": _matrix(about, arrays),
                 "categorical_feature": list(about["categorical"]) or "auto",

@@ -17,6 +17,7 @@ from .engine import train
 __all__ = ["LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor"]
 
 _LGBMModelBase = BaseEstimator  # MLflow's autologging finds the estimators by it
+_OWN_ARGUMENTS = "validation_fraction", "calibration_fraction"
 _SUBSAMPLE_FREQ = dialect.LIGHTGBM.defaults["bagging_freq"]
 
 # Our attributes, LightGBM's for the same things, and the values that those have until a fit.
@@ -36,14 +37,15 @@ _DERIVED = (
 
 def _constructor_signature() -> Signature:
     arguments = dict(signature(own.LGBMModel.__init__).parameters)
-    del arguments["validation_fraction"]
+    for name in _OWN_ARGUMENTS:
+        del arguments[name]
     arguments["subsample_freq"] = arguments["subsample_freq"].replace(default=_SUBSAMPLE_FREQ)
     return Signature(list(arguments.values()))
 
 
 class LGBMModel(own.LGBMModel):
     __doc__ = own.LGBMModel.__doc__
-    _lacks = ("validation_fraction",)
+    _lacks = _OWN_ARGUMENTS
     _Booster = property(attrgetter("booster_"))  # many scripts read this one, and Hummingbird these
     _n_features = property(attrgetter("n_features_"))
     _n_classes = property(attrgetter("n_classes_"))
