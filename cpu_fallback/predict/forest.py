@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from gpu_gbm.backend.binning import readable_type
-from gpu_gbm.backend.predict.forest import BY_CATEGORY, COLUMN_SHIFT, MISSING_RIGHT, PackedForest
+from gpu_gbm.backend.predict.forest import (
+    BY_CATEGORY,
+    COLUMN_SHIFT,
+    MISSING_RIGHT,
+    EarlyStop,
+    PackedForest,
+)
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 
@@ -26,6 +32,8 @@ CHUNK = 2**22  # pairs or values per kernel call: it bounds a conversion, and th
 
 # A node is four int32. A negative threshold is ~(the first word of a bit set).
 KEY, THRESHOLD, LEFT, RIGHT, NODE_SIZE = range(5)
+
+IN_ORDER = tuple(range(LANES))
 
 u64 = np.uint64  # an unsigned index skips the check for a negative one
 _NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
@@ -62,15 +70,20 @@ def _step(forest: tuple[HostArray, int, Any], keys: HostArray, lane: int, node: 
 
 
 @helper
-def _descend(forest: tuple[HostArray, int, Any], keys: HostArray, nodes: HostArray) -> None:
-    """Take each lane from its node down to a ~leaf. Separate variables stay in registers."""
+def _descend(
+    forest: tuple[HostArray, int, Any], keys: HostArray, lanes: Any, nodes: HostArray
+) -> None:
+    """Take each lane from its node down to a ~leaf. Separate variables stay in registers.
+
+    `lanes` says where in `keys` each one's first key is.
+    """
     a, b, c, d = nodes[0], nodes[1], nodes[2], nodes[3]
     e, f, g, h = nodes[4], nodes[5], nodes[6], nodes[7]
     while a & b & c & d & e & f & g & h >= 0:
-        a, b = _step(forest, keys, 0, a), _step(forest, keys, 1, b)
-        c, d = _step(forest, keys, 2, c), _step(forest, keys, 3, d)
-        e, f = _step(forest, keys, 4, e), _step(forest, keys, 5, f)
-        g, h = _step(forest, keys, 6, g), _step(forest, keys, 7, h)
+        a, b = _step(forest, keys, lanes[0], a), _step(forest, keys, lanes[1], b)
+        c, d = _step(forest, keys, lanes[2], c), _step(forest, keys, lanes[3], d)
+        e, f = _step(forest, keys, lanes[4], e), _step(forest, keys, lanes[5], f)
+        g, h = _step(forest, keys, lanes[6], g), _step(forest, keys, lanes[7], h)
     nodes[0], nodes[1], nodes[2], nodes[3] = a, b, c, d
     nodes[4], nodes[5], nodes[6], nodes[7] = e, f, g, h
 
@@ -97,7 +110,7 @@ def _predict_block(
         for tree in range(1, trees):
             nodes[tree] = roots[first + tree].node
         for group in range(groups):
-            _descend(forest, keys[group], nodes[group * LANES :])
+            _descend(forest, keys[group], IN_ORDER, nodes[group * LANES :])
         for tree in range(trees):
             reached = nodes[tree:]
             if len(scores):
@@ -109,6 +122,51 @@ def _predict_block(
                 numbers = leaves[begin:, first + tree]
                 for row in range(rows):
                     numbers[row] = ~reached[row] - roots[first + tree].first_leaf
+
+
+@helper
+def _margin(scores: HostArray) -> float:
+    best, second = scores[0], -scores[0] if len(scores) == 1 else -np.inf
+    for k in range(1, len(scores)):
+        best, second = max(best, scores[k]), max(second, min(best, scores[k]))
+    margin: float = abs(best - second)
+    return margin
+
+
+@helper
+def _predict_until_clear(
+    forest: tuple[HostArray, int, Any],
+    roots: HostArray,
+    leaf_values: HostArray,
+    keys: HostArray,
+    nodes: HostArray,
+    scores: HostArray,
+    rows: int,
+    stop: EarlyStop,
+) -> None:
+    """Add up a block's `scores`. Its keys stay put, and the rows that go on fill the lanes."""
+    going = nodes[BLOCK_ROWS:]
+    for row in range(rows):
+        going[row] = row
+    all_keys, stage = keys.reshape(-1), stop.period * len(scores)
+    for first in range(0, len(roots), stage):
+        for begin in range(0, rows, LANES):
+            own, lanes = going[begin : min(begin + LANES, rows)], nodes[LANES:]
+            for lane in range(LANES):  # spare lanes repeat the last row
+                row = own[min(lane, len(own) - 1)]
+                lanes[lane] = row // LANES * keys.shape[1] + row % LANES
+            k = 0
+            for tree in range(first, min(first + stage, len(roots))):
+                nodes[:LANES] = roots[tree].node
+                _descend(forest, all_keys, lanes, nodes)
+                for lane in range(len(own)):
+                    scores[k, u64(own[lane])] += leaf_values[u64(~nodes[lane])]
+                k = k + 1 if k + 1 < len(scores) else 0
+        left = 0
+        for row in going[:rows]:
+            going[left] = row
+            left += _margin(scores[:, row]) <= stop.margin
+        rows = left
 
 
 @kernel
@@ -126,6 +184,7 @@ def _predict(
     scratch: HostArray,
     scores: HostArray,
     leaves: HostArray,
+    stop: EarlyStop | None,
 ) -> None:
     """Predict `matrix`, which is the rows from `begin` on, into whichever output is not empty."""
     forest = table, len(leaf_values), words
@@ -141,7 +200,11 @@ def _predict(
             make_keys(source, column.kind, own_cuts, keys[:, index * 2 * LANES :], values, found)
         first_row = begin + offset
         rows = len(block)
-        _predict_block(forest, roots, leaf_values, keys, nodes, scores, leaves, first_row, rows)
+        if stop is None:  # settled when it is compiled
+            _predict_block(forest, roots, leaf_values, keys, nodes, scores, leaves, first_row, rows)
+        else:
+            own = scores[:, first_row:]
+            _predict_until_clear(forest, roots, leaf_values, keys, nodes, own, rows, stop)
 
 
 @kernel
@@ -159,6 +222,7 @@ def _predict_sparse(
     scratch: HostArray,
     scores: HostArray,
     leaves: HostArray,
+    stop: EarlyStop | None,
 ) -> None:
     """The same for CSR arrays. `keys` are those of zero before and after each block."""
     forest = table, len(leaf_values), words
@@ -169,14 +233,17 @@ def _predict_sparse(
         block = starts[offset:], features, stored
         rows = min(height, len(starts) - 1 - offset)
         set_entry_keys(block, rows, lookup, keys, values, found, False)
-        _predict_block(
-            forest, roots, leaf_values, keys, nodes, scores, leaves, begin + offset, rows
-        )
+        first_row = begin + offset
+        if stop is None:
+            _predict_block(forest, roots, leaf_values, keys, nodes, scores, leaves, first_row, rows)
+        else:
+            own = scores[:, first_row:]
+            _predict_until_clear(forest, roots, leaf_values, keys, nodes, own, rows, stop)
         set_entry_keys(block, rows, lookup, keys, values, found, True)
 
 
 class ForestPredictor:
-    """Implements `Predictor`."""
+    """Implements `StoppingPredictor`."""
 
     def __init__(self, threads: Threads, forest: PackedForest) -> None:
         self._threads = threads
@@ -188,17 +255,23 @@ class ForestPredictor:
 
     def scores(self, values: Any, positions: HostArray, first: int, last: int) -> HostArray:
         scores = np.zeros((self._forest.classes, len(values)))
-        self._run(values, positions, self._forest.roots[first:last], scores, _NO_LEAVES)
+        self._run(values, positions, self._forest.roots[first:last], scores, _NO_LEAVES, None)
+        return scores
+
+    def early_scores(
+        self, values: Any, positions: HostArray, first: int, last: int, stop: EarlyStop
+    ) -> HostArray:
+        scores = np.zeros((self._forest.classes, len(values)))
+        self._run(values, positions, self._forest.roots[first:last], scores, _NO_LEAVES, stop)
         return scores
 
     def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> HostArray:
         leaves = np.empty((len(values), last - first), np.int32)
-        self._run(values, positions, self._forest.roots[first:last], _NO_SCORES, leaves)
+        self._run(values, positions, self._forest.roots[first:last], _NO_SCORES, leaves, None)
         return leaves
 
-    def _run(
-        self, values: Any, positions: HostArray, roots: HostArray, *outputs: HostArray
-    ) -> None:
+    def _run(self, values: Any, positions: HostArray, roots: HostArray, *outputs: Any) -> None:
+        """`outputs` are the kernels' last arguments: `scores`, `leaves` and `stop`."""
         forest = self._forest
         rows = len(values)
         sparse = isinstance(values, SparseMatrix)
@@ -215,7 +288,7 @@ class ForestPredictor:
                 keys[:, : len(self._zero_group)] = self._zero_group
             for offset in range(begin, end, height):
                 stop = min(offset + height, end)
-                rest = *trees, keys, scratch, *outputs
+                rest: tuple[Any, ...] = *trees, keys, scratch, *outputs
                 if sparse:
                     starts = _frozen(values.starts[offset : stop + 1])
                     entries = _frozen(values.indices[:]), _frozen(values.values[:])

@@ -125,6 +125,33 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   scores[k * width + row] = total;
 }
 
+// The best class's lead over the second. A lone score competes with its negative.
+__device__ inline double margin_of(const double* scores, int classes, i64 width) {
+  if (classes == 1) return 2 * fabs(scores[0]);
+  double best = fmax(scores[0], scores[width]), second = fmin(scores[0], scores[width]);
+  for (int k = 2; k < classes; ++k) {
+    second = fmax(second, fmin(best, scores[k * width]));
+    best = fmax(best, scores[k * width]);
+  }
+  return best - second;
+}
+
+// Adds to `scores` [class, width], `period` iterations at a time, until a row's margin exceeds
+// `margin`. A thread owns all the classes of one row.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    sum_leaves_until_clear(DeviceForest forest, Rows rows, int first_tree, int last_tree,
+                           int period, double margin, double* scores, i64 width) {
+  const i64 row = thread_in_grid();
+  if (row >= rows.count) return;
+  const Keys keys(forest, rows, row);
+  scores += row;
+  for (int tree = first_tree, iterations = 1; tree < last_tree; ++iterations) {
+    for (int k = 0; k < forest.classes; ++k, ++tree)
+      scores[k * width] += forest.leaf_values[leaf_of(forest, keys, forest.roots[tree].node)];
+    if (iterations % period == 0 && margin_of(scores, forest.classes, width) > margin) return;
+  }
+}
+
 // Finds `leaves` [row, tree]. A thread owns a row, and writes only there.
 extern "C" __global__ void __launch_bounds__(THREADS)
     list_leaves(DeviceForest forest, Rows rows, int first_tree, int last_tree, int* leaves) {

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_gbm.backend.binning import ZERO, readable_type
 from gpu_gbm.backend.predict import forest as prediction
-from gpu_gbm.backend.predict.forest import PackedForest
+from gpu_gbm.backend.predict.forest import EarlyStop, PackedForest
 from gpu_gbm.backend.records import Array, HostArray, record
 from gpu_gbm.backend.sparse import SparseMatrix
 
@@ -50,7 +50,7 @@ Chunks = Iterator[tuple[int, int, HostArray]]
 
 
 class ForestPredictor:
-    """Implements `Predictor`."""
+    """Implements `StoppingPredictor`."""
 
     def __init__(self, gpu: Gpu, forest: PackedForest) -> None:
         self._gpu = gpu
@@ -75,6 +75,26 @@ class ForestPredictor:
             self._kernel("sum_leaves", values, self._staged_bytes)(
                 *(_blocks(count) * self._classes, THREADS),
                 *(self._forest, rows, *trees, flat[begin:], len(values)),
+            )
+        return scores
+
+    def early_scores(
+        self, values: Any, positions: HostArray, first: int, last: int, stop: EarlyStop
+    ) -> Array:
+        scores = self._gpu.xp.zeros((self._classes, len(values)), np.float64)
+        trees = np.int32(first), np.int32(last)
+        rule = np.int32(stop.period), np.float64(stop.margin)
+        flat = scores.reshape(-1)
+        for begin, count, rows in self.chunks(values, positions):
+            self._kernel("sum_leaves_until_clear", values, self._staged_bytes)(
+                _blocks(count),
+                THREADS,
+                self._forest,
+                rows,
+                *trees,
+                *rule,
+                flat[begin:],
+                len(values),
             )
         return scores
 

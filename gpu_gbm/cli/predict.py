@@ -15,13 +15,14 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.cli import labelled_data, outputs
 from gpu_gbm.cli.target import Classes
-from gpu_gbm.data.files import contents
+from gpu_gbm.data.files import contents, offsets
 from gpu_gbm.data.files.features import Expected, Settings
 from gpu_gbm.data.files.formats import LibSvm
 from gpu_gbm.data.files.load import data_of, split_settings
 from gpu_gbm.data.files.parquet import batches_of
 from gpu_gbm.errors import InputError
 from gpu_gbm.model import reader
+from gpu_gbm.predict.offsets import Offsets
 
 type Columns = list[tuple[str, Any]]
 
@@ -35,18 +36,31 @@ _ARGUMENTS = {  # LightGBM's parameters for what Booster.predict has arguments f
 
 
 def predict(
-    settings: Settings, model: Path, data: Path, output: Path | None, keep: Sequence[str]
+    settings: Settings,
+    model: Path,
+    data: Path,
+    output: Path | None,
+    keep: Sequence[str],
+    offset: str | None = None,
+    exposure: str | None = None,
 ) -> None:
     outputs.check_output(output, [model, data])
     if settings.get("predict_contrib"):
         raise InputError("For SHAP values, run gpu-gbm explain MODEL DATA --output FILE.")
-    job = _Job(model, data, settings)
+    job = _Job(model, data, settings, (offset, exposure))
     batches = job.predictions(keep)
     _write((kept + _results(values, settings, job.classes) for kept, values in batches), output)
 
 
-def evaluate(settings: Settings, model: Path, data: Path, target: str | None = None) -> None:
-    job = _Job(model, data, settings, target, every_row=False)
+def evaluate(
+    settings: Settings,
+    model: Path,
+    data: Path,
+    target: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
+) -> None:
+    job = _Job(model, data, settings, (offset, exposure), target, every_row=False)
     with log.verbosity(job.verbosity):
         rows = labelled_data.dataset_of(job.file, job.file_settings, job.features, job.classes)
         scores = labelled_data.scores(job.booster, rows, settings)
@@ -54,7 +68,13 @@ def evaluate(settings: Settings, model: Path, data: Path, target: str | None = N
 
 
 def explain(
-    settings: Settings, model: Path, data: Path | None, output: Path | None, keep: Sequence[str]
+    settings: Settings,
+    model: Path,
+    data: Path | None,
+    output: Path | None,
+    keep: Sequence[str],
+    offset: str | None = None,
+    exposure: str | None = None,
 ) -> None:
     if data is None:
         if output or keep:
@@ -64,7 +84,7 @@ def explain(
         outputs.print_features("Features by gain", booster.feature_name(), gains, None)
         return
     outputs.check_output(output, [model, data])
-    job = _Job(model, data, settings)
+    job = _Job(model, data, settings, (offset, exposure))
     names = job.booster.feature_name()
     classes = job.booster.num_model_per_iteration()
     sizes = np.zeros(len(names))
@@ -105,6 +125,7 @@ class _Job:
         model: Path,
         data: Path,
         settings: Settings,
+        offset_and_exposure: tuple[str | None, str | None],
         target: str | None = None,
         every_row: bool = True,
     ) -> None:
@@ -114,6 +135,7 @@ class _Job:
         self.classes: Classes = loaded.class_labels
         self.verbosity = settings.get("verbosity", log.WARNINGS)  # predictions may go to stdout
         self.file_settings, self._others = split_settings(loaded, settings)
+        self._schema = loaded.schema
         expected = Expected.by(loaded)
         with log.verbosity(self.verbosity):
             self.file = labelled_data.open_file(
@@ -121,15 +143,19 @@ class _Job:
             )
             if target:
                 self.file_settings["label_column"] = labelled_data.column_choice(self.file, target)
+            self.file_settings |= labelled_data.offset_columns(self.file, *offset_and_exposure)
             self.features = contents.matched_features(self.file, self.file_settings, expected)
 
     def predictions(self, keep: Sequence[str], **arguments: Any) -> Iterator[tuple[Columns, Any]]:
         """For each batch of rows, the columns to `keep` and the result."""
         arguments = prediction_arguments(self._others) | arguments
+        added = offsets.for_prediction(self.file, self.file_settings, self._schema)
+        unused = None if added is None else Offsets(added, self.booster.num_model_per_iteration())
         for kept, batch in zip(self._kept(keep), batches_of(self.features.values), strict=False):
             with log.verbosity(self.verbosity):
                 rows = data_of(replace(self.features, values=batch))
-                values = self.booster.predict(rows, **arguments)
+                init_score = unused.take(batch.shape[0]).T if unused else None
+                values = self.booster.predict(rows, init_score=init_score, **arguments)
             yield list(zip(keep, kept, strict=True)), values
 
     def _kept(self, names: Sequence[str]) -> Iterator[Sequence[Any]]:

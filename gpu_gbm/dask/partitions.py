@@ -45,7 +45,7 @@ class Partitions:
 def computed(client: Client, collections: Mapping[str, Any]) -> dict[str, Partitions]:
     """Those of a kind share one computation, so that a shuffle leaves their rows in one order."""
     given = {name: in_whole_rows(collection, name) for name, collection in collections.items()}
-    _require_one_order(given)
+    require_one_order(given)
     futures = {}
     for arrays in (True, False):
         names = [name for name in given if isinstance(given[name], da.Array) == arrays]
@@ -58,7 +58,7 @@ def computed(client: Client, collections: Mapping[str, Any]) -> dict[str, Partit
     }
 
 
-def _require_one_order(collections: Mapping[str, Any]) -> None:
+def require_one_order(collections: Mapping[str, Any]) -> None:
     """Each array made from a shuffled frame shuffles anew, and rows arrive in no fixed order."""
     shuffles: dict[str, frozenset[str]] = dict.fromkeys(collections, frozenset())
     for name, collection in collections.items():

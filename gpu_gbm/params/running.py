@@ -53,10 +53,8 @@ class Device:
 class Workers:
     """Several GPUs and machines"""
 
-    num_gpu: int = not_implemented(1, "GPUs to train on.", range="> 0", instead=_DASK)
-    gpu_device_id_list: tuple[int, ...] = not_implemented(
-        (), "Which GPUs to train on.", instead=_DASK
-    )
+    num_gpu: int = runs(1, "This machine's GPUs to train on. The CPU ignores it.", range="> 0")
+    gpu_device_id_list: tuple[int, ...] = runs((), "Which GPUs to train on; the first predicts.")
     num_machines: int = not_implemented(
         1, "Machines to train on.", aliases="num_machine", range="> 0", instead=_DASK
     )
@@ -71,8 +69,8 @@ class Workers:
     )
     tree_learner: str = runs(
         "serial",
-        "How Dask workers share the work; there `serial` means `data`. Only `voting`, an "
-        "approximation, may change the trees.",
+        "How several GPUs or Dask workers share the work; there `serial` means `data`. Only "
+        "`voting`, an approximation, may change the trees.",
         aliases="tree tree_type tree_learner_type",
         choices=Choices(
             ["serial", "feature feature_parallel", "data data_parallel", "voting voting_parallel"]
@@ -90,10 +88,14 @@ class Workers:
 class Prediction:
     """Prediction"""
 
-    predict_disable_shape_check: bool = not_implemented(False, "Accepts any number of columns.")
-    pred_early_stop: bool = not_implemented(False, "Skips trees once the class is clear.")
-    pred_early_stop_freq: int = ignored(10, "For `pred_early_stop`.")
-    pred_early_stop_margin: float = ignored(10.0, "For `pred_early_stop`.")
+    predict_disable_shape_check: bool = runs(
+        False, "For `predict`: leaves out surplus columns, and reads those that are lacking as 0."
+    )
+    pred_early_stop: bool = runs(
+        False, "For `predict`: a classifier or a ranker skips a row's trees once it is sure."
+    )
+    pred_early_stop_freq: int = runs(10, "Iterations between the checks of `pred_early_stop`.")
+    pred_early_stop_margin: float = runs(10.0, "The lead in raw score that counts as sure.")
     start_iteration_predict: int = runs(0, "For the command: the first iteration to predict with.")
     num_iteration_predict: int = runs(-1, "For the command: how many; below 1 means all.")
     predict_raw_score: bool = runs(
@@ -126,6 +128,10 @@ class Files:
     group_column: str = supported(
         "", f"The query ids: {_COLUMN}.", aliases="group group_id query_column query query_id"
     )
+    offset_column: str = supported(
+        "", f"What to add to the raw scores, in training and in prediction: {_COLUMN}."
+    )
+    exposure_column: str = supported("", "The same for a column whose logarithm is to be added.")
     ignore_column: str = supported(
         "", "Columns not to learn from, as `1,2` or `name:a,b`.", aliases="ignore_feature blacklist"
     )

@@ -10,11 +10,12 @@ import numpy as np
 
 from gpu_gbm import devices, objectives
 from gpu_gbm.backend import Backend
-from gpu_gbm.backend.predict.forest import PackedForest, Predictor
-from gpu_gbm.backend.records import Array
+from gpu_gbm.backend.predict.forest import EarlyStop, PackedForest, Predictor
+from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix, moved
 from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.inputs.align import for_model
+from gpu_gbm.data.inputs.any_width import for_model_of_any_width
 from gpu_gbm.data.inputs.matrix import Matrix, array_module, holder, on_host
 from gpu_gbm.data.inputs.sparse import as_csr
 from gpu_gbm.data.inputs.stream import Stream
@@ -23,14 +24,18 @@ from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import DECLARATIONS, Params, canonical
 from gpu_gbm.params.declaration import Role
+from gpu_gbm.predict.early_stop import early_scores, early_stop
 from gpu_gbm.predict.flatten import pack
 from gpu_gbm.predict.linear import LinearPredictor
+from gpu_gbm.predict.offsets import Offsets
 from gpu_gbm.predict.shap import TreeShap, sparse_module
 
 type Output = Literal["response", "raw", "leaves"]
+type _Route = tuple[devices.Choice, Predictor, EarlyStop | None]
 
 SMALL_BATCH = 2**18  # rows times trees; with fewer, the trip to a GPU is most of the time
 SMALL_SHAP_BATCH = 2**21  # the same, as rows times the steps of the depth-first order
+_ANY_WIDTH = "predict_disable_shape_check"
 _HAS_AN_ARGUMENT = {
     "predict_raw_score": "raw_score",
     "predict_leaf_index": "pred_leaf",
@@ -44,19 +49,26 @@ def without_gpu_demand(params: Params) -> Params:
     """For a model that has moved to another process, which may have no GPU."""
     if params.device_type.lower() == "cpu":
         return params
-    return replace(params, device_type="auto", gpu_device_id=-1)
+    return replace(params, device_type="auto", gpu_device_id=-1, gpu_device_id_list=())
 
 
-def by_batch(data: Any, schema: Schema, compute: Callable[[Matrix], Any]) -> Any:
+def by_batch(
+    data: Any,
+    schema: Schema,
+    compute: Callable[[Matrix], Any],
+    overrides: Mapping[str, Any] | None = None,
+) -> Any:
     """`compute` for the rows of `data`, matched to `schema`. Batches are read once, in turn."""
+    any_width = overrides and _ANY_WIDTH in overrides and canonical(overrides).get(_ANY_WIDTH)
+    matched = for_model_of_any_width if any_width else for_model
     if type(data) is np.ndarray or (tables := _tables_in(data)) is None:
-        return compute(for_model(data, schema))
+        return compute(matched(data, schema))
     results = []
     forms = set()
     for table in tables:
         if len(getattr(table, "shape", ())) == 2 and not table.shape[0]:
             continue
-        matrix = for_model(table, schema)
+        matrix = matched(table, schema)
         results.append(compute(matrix))
         forms.add((matrix.device_index, hasattr(results[-1], "__dlpack__")))
         if len(forms) > 1:
@@ -95,9 +107,32 @@ class ModelPredictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.last_choice: devices.Choice | None = None
-        self._routes: dict[object, tuple[devices.Choice, Predictor]] = {}
+        self._routes: dict[object, _Route] = {}
         self._predictors: dict[object, Predictor] = {}
         self._shap: TreeShap | None = None  # for the latest range of trees
+
+    def run(
+        self,
+        data: Any,
+        trees: tuple[int, int],
+        output: Output | Literal["contributions"],
+        params: Params,
+        overrides: Mapping[str, Any],
+        init_score: Any = None,
+    ) -> Any:
+        """The result for any input. `overrides` are the parameters of this call."""
+        offsets = None if init_score is None else Offsets(init_score, self.model.classes)
+
+        def compute(matrix: Matrix) -> Any:
+            own = offsets.take(len(matrix.values)) if offsets else None
+            if output == "contributions":
+                return self.contributions(matrix, trees, params, overrides, own)
+            return self.predict(matrix, trees, output, params, overrides, own)
+
+        result = by_batch(data, self.model.schema, compute, overrides)
+        if offsets:
+            offsets.require_all_taken()
+        return result
 
     def predict(
         self,
@@ -106,8 +141,12 @@ class ModelPredictor:
         output: Output,
         params: Params,
         overrides: Mapping[str, Any],
+        offsets: HostArray | None = None,
     ) -> Array:
-        """The result, in the memory of the device that holds `matrix`."""
+        """The result, in the memory of the device that holds `matrix`.
+
+        `offsets` [class, row] are added to the raw scores.
+        """
         values = matrix.values
         input_gpu = matrix.device_index
         positions = self.model.schema.locate(matrix.names, values.shape[1])
@@ -117,8 +156,8 @@ class ModelPredictor:
         small = input_gpu is None and len(values) * (trees[1] - trees[0]) < SMALL_BATCH
         case = os.getpid(), input_gpu, small, repr(overrides) if overrides else None
         if case not in self._routes:
-            self._routes[case] = self._route(_overridden(params, overrides), input_gpu, small)
-        choice, predictor = self._routes[case]
+            self._routes[case] = self._route(params, overrides, input_gpu, small)
+        choice, predictor, stop = self._routes[case]
         self.last_choice = choice
         backend = choice.backend
 
@@ -129,8 +168,16 @@ class ModelPredictor:
             if output == "leaves":
                 result = predictor.leaves(values, positions, *trees)
             else:
-                scores = predictor.scores(values, positions, *trees)
-                result = self._finish(backend, scores, trees, output)
+                if stop is None:
+                    scores = predictor.scores(values, positions, *trees)
+                elif offsets is None:
+                    classes = self.model.classes
+                    scores = early_scores(
+                        backend, predictor, values, positions, trees, classes, stop
+                    )
+                else:
+                    raise InputError("pred_early_stop cannot be combined with an init_score.")
+                result = self._finish(backend, scores, trees, output, offsets)
             if input_gpu is None:
                 return backend.to_host(result)
         with (gpu := holder(input_gpu)).active():
@@ -138,13 +185,15 @@ class ModelPredictor:
 
     def predict_whole(self, data: Any, output: Output, params: Params) -> Array:
         """With all trees, for any input."""
-        trees = 0, len(self.model.forest)
-        return by_batch(
-            data, self.model.schema, lambda rows: self.predict(rows, trees, output, params, {})
-        )
+        return self.run(data, (0, len(self.model.forest)), output, params, {})
 
     def contributions(
-        self, matrix: Matrix, trees: tuple[int, int], params: Params, overrides: Mapping[str, Any]
+        self,
+        matrix: Matrix,
+        trees: tuple[int, int],
+        params: Params,
+        overrides: Mapping[str, Any],
+        offsets: HostArray | None = None,
     ) -> Any:
         """SHAP values, in the memory of the device that holds `matrix`."""
         shap = self._shap
@@ -153,28 +202,35 @@ class ModelPredictor:
             shap = self._shap = TreeShap(self.model, trees)
         small = input_gpu is None and len(matrix.values) * shap.steps < SMALL_SHAP_BATCH
         choice = self.last_choice = _choose(_overridden(params, overrides), input_gpu, small)
-        return shap.contributions(choice.backend, matrix)
+        return shap.contributions(choice.backend, matrix, offsets)
 
     def _finish(
-        self, backend: Backend, scores: Array, trees: tuple[int, int], output: Output
+        self,
+        backend: Backend,
+        scores: Array,
+        trees: tuple[int, int],
+        output: Output,
+        offsets: HostArray | None,
     ) -> Array:
         """From sums as [class, row] to what the user asked for, as [row] or [row, class]."""
         model = self.model
         if model.average_output:
             scores /= max(1, (trees[1] - trees[0]) // model.classes)
+        if offsets is not None:
+            scores += backend.to_device(offsets)
         if output == "response" and model.objective and scores.size:
             scores = self._objective.transform(backend, scores)
         return scores[0] if model.classes == 1 else backend.xp.ascontiguousarray(scores.T)
 
     def _route(
-        self, params: Params, input_gpu: int | None, small: bool
-    ) -> tuple[devices.Choice, Predictor]:
-        choice = _choose(params, input_gpu, small)
+        self, params: Params, overrides: Mapping[str, Any], input_gpu: int | None, small: bool
+    ) -> _Route:
+        choice = _choose(_overridden(params, overrides), input_gpu, small)
         device = choice.backend.name, choice.backend.description
         if device not in self._predictors:
             with choice.backend.active():
                 self._predictors[device] = self._load(choice.backend)
-        return choice, self._predictors[device]
+        return choice, self._predictors[device], early_stop(self.model, overrides)
 
     def _load(self, backend: Backend) -> Predictor:
         forest = self.model.forest
@@ -192,7 +248,7 @@ class ModelPredictor:
 
 
 def _choose(params: Params, input_gpu: int | None, small: bool) -> devices.Choice:
-    if small and params.device_type.lower() == "auto" and params.gpu_device_id < 0:
+    if small and params.device_type.lower() == "auto" and devices.takes_any_gpu(params):
         return devices.Choice(devices.cpu(params.num_threads), "the batch is small")
     return devices.select(params, input_gpu)
 

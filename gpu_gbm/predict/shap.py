@@ -39,14 +39,20 @@ class TreeShap:
         self._explainers: dict[object, Explainer] = {}
         self.steps = int(self._tour.passes["steps"].sum())  # for each row
 
-    def contributions(self, backend: Backend, matrix: Matrix) -> Any:
-        """For each class, the features' values and then the expected value, where `matrix` is."""
+    def contributions(
+        self, backend: Backend, matrix: Matrix, offsets: HostArray | None = None
+    ) -> Any:
+        """For each class, the features' values and then the expected value, where `matrix` is.
+
+        `offsets` [class, row] are added to the expected values.
+        """
         model, values, (classes, features) = self._model, matrix.values, self._tour.outputs
         positions = model.schema.locate(matrix.names, values.shape[1])
         width = len(positions) + 1
         if not isinstance(values, SparseMatrix):
             table = self._table(backend, matrix, positions, classes * width + features, width)
-            with array_module(matrix.device_index):
+            with array_module(matrix.device_index) as xp:
+                _add_to_expected(xp, table, offsets)
                 return table.reshape(len(values), model.classes * width)
 
         # The same columns are stored for each row: the features that the class's trees read.
@@ -56,6 +62,7 @@ class TreeShap:
         with array_module(matrix.device_index) as xp:
             by_row = replace(matrix, values=as_csr(xp, values))
             table = self._table(backend, by_row, positions, classes * stored + slots, stored)
+            _add_to_expected(xp, table, offsets)
             matrices = [
                 _sparse(
                     xp,
@@ -118,6 +125,11 @@ class TreeShap:
         block.reshape(len(batch), -1)[:, backend.to_device(places)] = outputs
         block[:, :, -1] = backend.to_device(self._tour.means)
         return block
+
+
+def _add_to_expected(xp: Any, table: Array, offsets: HostArray | None) -> None:
+    if offsets is not None:
+        table[:, :, -1] += xp.asarray(offsets).T
 
 
 def dense_features(schema: Schema, matrix: Matrix) -> HostArray:

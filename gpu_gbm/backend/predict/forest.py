@@ -7,7 +7,7 @@ walk is the same for every input type, and has no floating point and no test for
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -64,6 +64,16 @@ class PackedForest:
         return np.asarray((below + 1) * present, self.key_type)
 
 
+class EarlyStop(NamedTuple):
+    """After every `period` iterations, a row whose margin exceeds `margin` takes no more trees.
+
+    The margin is the best class's lead over the second. A lone score competes with its negative.
+    """
+
+    period: int
+    margin: float
+
+
 class Predictor(Protocol):
     """A forest on one device. Any number of threads may call it at once.
 
@@ -78,3 +88,13 @@ class Predictor(Protocol):
 
     def leaves(self, values: Any, positions: HostArray, first: int, last: int) -> Array:
         """int32 [row, tree]: each row's leaf."""
+
+
+@runtime_checkable
+class StoppingPredictor(Predictor, Protocol):
+    """A back end's own predictor, whose kernels can leave trees out."""
+
+    def early_scores(
+        self, values: Any, positions: HostArray, first: int, last: int, stop: EarlyStop
+    ) -> Array:
+        """`scores`, of just the trees that each row takes."""
