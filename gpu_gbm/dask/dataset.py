@@ -17,6 +17,7 @@ from gpu_gbm.dask.cluster import client_for
 from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
 from gpu_gbm.data.fields import query_starts, subset_rows
 from gpu_gbm.data.inputs.matrix import as_numbers, on_host
+from gpu_gbm.data.query_ids import QueryIds
 from gpu_gbm.data.shards import Shard
 from gpu_gbm.errors import InputError
 
@@ -40,6 +41,8 @@ class Dataset:
         Raw scores to boost from. Predictions do not include them.
     position : array of shape (rows,)
         For ranking, where each row was shown to whoever labelled it.
+    qid : array of shape (rows,)
+        In place of `group`: each row's query. On a cluster, a query's rows must lie together.
     feature_name : list of str or "auto"
         The features' names. "auto" takes those of a data frame or a file.
     categorical_feature : list of int or str, or "auto"
@@ -61,6 +64,7 @@ class Dataset:
         group: Any = None,
         init_score: Any = None,
         position: Any = None,
+        qid: Any = None,
         feature_name: Iterable[str] | str | None = "auto",
         categorical_feature: Iterable[int | str] | str | None = "auto",
         params: Mapping[str, Any] | None = None,
@@ -70,6 +74,9 @@ class Dataset:
             raise InputError("The Dataset has no label. Pass label=.")
         self.client = client = client_for(client)
         given = {"label": label, "weight": weight, "init_score": init_score, "position": position}
+        if qid is not None and group is not None:
+            raise InputError("Both group and qid say which rows make a query. Keep one.")
+        given["qid"] = qid
         lazy = {name: _lazy(values) for name, values in given.items() if values is not None}
         fields = computed(client, {"data": data, **lazy})
         cuts = np.unique(fields["data"].starts)
@@ -82,6 +89,8 @@ class Dataset:
                 )
 
         self._query_starts = None
+        if ids := fields.pop("qid", None):
+            group = _group_of(joined(client.gather(ids.futures)), rows)
         if group is not None:
             sizes = client.compute(group, sync=True) if is_dask_collection(group) else group
             self._query_starts = starts = np.unique(query_starts(sizes, rows))
@@ -120,6 +129,10 @@ class Dataset:
         if starts is not None and self._subset is not None:
             starts = np.unique(self._subset.searchsorted(starts))
         return None if starts is None else np.diff(starts)
+
+    def _query_numbers(self) -> HostArray | None:
+        sizes = self.get_group()
+        return None if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
 
     def subset(self, used_indices: Any) -> Self:
         """Return a Dataset of some rows, in ascending order, with the bins of all the rows.
@@ -201,6 +214,16 @@ class Share:
             if places is None
             else whole.subset(places)._set_shard(workers, self.subset_ranges)
         )
+
+
+def _group_of(qid: Any, rows: int) -> HostArray:
+    queries = QueryIds(qid, "qid", rows)
+    if not queries.is_grouped:
+        raise InputError(
+            "With Dask, the rows that share a qid must lie together. Sort them by it first, as "
+            "with frame.sort_values(COLUMN)."
+        )
+    return queries.sizes
 
 
 def _lazy(values: Any) -> Any:

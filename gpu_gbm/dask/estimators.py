@@ -25,6 +25,7 @@ from gpu_gbm.sklearn.classes import (
 )
 from gpu_gbm.sklearn.fit_args import Sample
 from gpu_gbm.sklearn.model import Columns, Names
+from gpu_gbm.sklearn.ranker import RankingFields
 
 
 def _on_partitions(name: str) -> Callable[..., Any]:
@@ -118,15 +119,17 @@ class _OnDask(LGBMModel):
         feature_name: Names = "auto",
         categorical_feature: Columns = "auto",
     ) -> Any:
+        group = sample.group
+        ranking = group if isinstance(group, RankingFields) else RankingFields(group)
         dataset = Dataset(
             sample.X,
             sample.y,
             weight=sample.sample_weight,
-            group=sample.group,
             init_score=sample.init_score,
             feature_name=feature_name,
             categorical_feature=categorical_feature,
             client=self.client,
+            **vars(ranking),
         )
         client = dataset.client
         parts = dataset.parts

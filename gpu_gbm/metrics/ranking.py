@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import Self, override
+from typing import ClassVar, Self, override
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.metrics.base import Metric
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.query_order import grouped
 from gpu_gbm.objectives.ranking import best_first, discount, row_gains
 from gpu_gbm.params import Params
 
 _DEFAULT_CUTOFFS = (1, 2, 3, 4, 5)
 
 
-def _weighted_share(reached: Value, ideal: Value, weight: Value) -> Value:
-    return where(ideal > 0, reached / ideal, 1.0) * weight
+def _weighted_share(reached: Value, ideal: Value, weight: Value, otherwise: Value) -> Value:
+    return where(ideal > 0, reached / ideal, otherwise) * weight
 
 
 class _Tops:
@@ -45,16 +46,18 @@ class _Tops:
 
         weights = np.ones(len(sizes))
         if metadata.weight is not None:
-            weights = self.backend.to_host(self._queries.reduce(metadata.weight, "sum")) / sizes
+            totals = self._queries.reduce(grouped(metadata, metadata.weight), "sum")
+            weights = self.backend.to_host(totals) / sizes
         self._weights = self.backend.to_device(np.tile(weights, cutoffs))
         self._total_weights = self._by_cutoff(self._weights).read()
-        self._worth = metric.worth(metadata)
+        self._worth = grouped(metadata, metric.worth(metadata))
         self._ideal = self._reached(self._worth)
         self.unread: dict[int, Pending[float]] = {}
 
     def measure(self, scores: Array) -> None:
         reached = self._reached(scores)
-        self.backend.fuse(_weighted_share)(reached, self._ideal, self._weights, out=reached)
+        shares = reached, self._ideal, self._weights, self._metric.if_none_is_relevant
+        self.backend.fuse(_weighted_share)(*shares, out=reached)
         weights = self._total_weights
         means = self._by_cutoff(reached).then(lambda totals: (totals / weights).tolist())
         self.unread = {k: means.then(itemgetter(at)) for at, k in enumerate(self._metric.eval_at)}
@@ -84,6 +87,7 @@ class AtCutoff(Metric):
     """Measuring the first of `eval_at` finds them all, and the others then only read theirs."""
 
     higher_is_better = True
+    if_none_is_relevant: ClassVar[float] = 1.0  # what such a query scores
     eval_at: tuple[int, ...]
     cutoff: int
 
@@ -111,7 +115,7 @@ class AtCutoff(Metric):
     def _value(self, metadata: Metadata, scores: Array, outputs: Array) -> Pending[float]:
         tops = metadata.once(_Tops, replace(self, cutoff=self.eval_at[0]))
         if self.cutoff == self.eval_at[0] or self.cutoff not in tops.unread:
-            tops.measure(scores[0])
+            tops.measure(grouped(metadata, scores[0]))
         return tops.unread.pop(self.cutoff)
 
 
@@ -133,13 +137,12 @@ class Ndcg(AtCutoff):
         return tops.backend.fuse(_discounted)(worth, tops.rank, out=worth)
 
 
-def _precision(hit: Value, rank: Value, hits_through: Value) -> Value:
-    first = ROW - rank
-    return hit * (hits_through - hits_through[first] + hit[first]) / (rank + 1)
+class OfHits(AtCutoff):
+    """A row is relevant or not, and a relevant one is a hit."""
 
-
-class MeanAveragePrecision(AtCutoff):
-    name = "map"
+    @staticmethod
+    def term(hit: Value, rank: Value, hits_so_far: Value) -> Value:
+        raise NotImplementedError
 
     @override
     def worth(self, metadata: Metadata) -> Array:
@@ -148,4 +151,29 @@ class MeanAveragePrecision(AtCutoff):
     @override
     def terms(self, tops: _Tops, worth: Array) -> Array:
         out = tops.backend.xp.empty_like(worth)
-        return tops.backend.fuse(_precision)(worth, tops.rank, worth.cumsum(), out=out)
+        return tops.backend.fuse(self._term)(worth, tops.rank, worth.cumsum(), out=out)
+
+    @classmethod
+    def _term(cls, hit: Value, rank: Value, hits_through: Value) -> Value:
+        """`hits_through` counts through all the lists."""
+        first = ROW - rank
+        return cls.term(hit, rank, hits_through - hits_through[first] + hit[first])
+
+
+class MeanAveragePrecision(OfHits):
+    name = "map"
+
+    @staticmethod
+    @override
+    def term(hit: Value, rank: Value, hits_so_far: Value) -> Value:
+        return hit * hits_so_far / (rank + 1)
+
+
+class MeanReciprocalRank(OfHits):
+    name = "mrr"
+    if_none_is_relevant = 0.0
+
+    @staticmethod
+    @override
+    def term(hit: Value, rank: Value, hits_so_far: Value) -> Value:
+        return where(hits_so_far < 2, hit / (rank + 1), 0.0)

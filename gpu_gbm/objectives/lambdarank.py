@@ -11,6 +11,7 @@ from gpu_gbm.backend.ops.ranking import Ranked
 from gpu_gbm.backend.records import Array
 from gpu_gbm.objectives.loss import Loss
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.query_order import grouped, ungroup
 from gpu_gbm.objectives.ranking import LambdaRank, best_first, discount, row_gains
 
 _FARTHEST = 600.0  # in log odds from the middle of a query's top; sums of odds stay finite
@@ -60,7 +61,8 @@ class LambdaRankLoss(Loss):
         self._normalizes = objective.lambdarank_norm
         self._top = objective.lambdarank_truncation_level
         self._layout = queries.query, queries.starts
-        self._gains = row_gains(metadata, objective.label_gain, "Objective lambdarank")
+        gains = row_gains(metadata, objective.label_gain, "Objective lambdarank")
+        self._gains, self._weight = grouped(metadata, gains), grouped(metadata, metadata.weight)
         self._discounts = fuse(_discount)(*self._layout, out=metadata.empty())
         self._keys = metadata.empty(np.int64)
         self._by_place = metadata.empty(), metadata.empty(), metadata.empty()
@@ -76,6 +78,7 @@ class LambdaRankLoss(Loss):
         backend = self._metadata.backend
         queries = self._metadata.queries
         scores = self._bias.added_to(scores[0]) if self._bias else scores[0]
+        scores = grouped(self._metadata, scores)
         order = self._sorted(scores)
         arguments = order, scores, self._gains, *self._layout, self._top, self._slope
         score, odds, gain = backend.fuse(_by_place)(*arguments, out=self._by_place)
@@ -86,8 +89,9 @@ class LambdaRankLoss(Loss):
         strength = queries.reduce(strength, "sum") if self._normalizes else None
         factors = backend.xp.empty_like(self._ideal)
         backend.fuse(_query_factor)(strength, self._ideal, self._slope, out=factors)
-        scaling = factors, queries.query, self._metadata.weight, self._slope
+        scaling = factors, queries.query, self._weight, self._slope
         backend.fuse(_derivatives)(pull, curvature, *scaling, out=out)
+        ungroup(self._metadata, out)
         if self._bias:
             self._bias.learn(*out)
 

@@ -13,6 +13,7 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.objectives.base import EPSILON
 from gpu_gbm.objectives.loss import Loss
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.query_order import grouped, grouped_row_numbers, ungroup
 from gpu_gbm.objectives.ranking import XeNdcg
 
 
@@ -55,7 +56,9 @@ class XeNdcgLoss(Loss):
         super().__init__(objective, metadata)
         metadata.require_queries("Objective rank_xendcg")
         self._seed = objective.objective_seed
-        self._numbers = metadata.numbers()
+        self._numbers = grouped_row_numbers(metadata)
+        self._label = grouped(metadata, metadata.label)
+        self._weight = grouped(metadata, metadata.weight)
         self._planes = tuple(metadata.empty() for _ in range(5))
 
     @override
@@ -69,11 +72,11 @@ class XeNdcgLoss(Loss):
         def summed(values: Array) -> tuple[Array, Array]:
             return values, reduce(values, "sum")
 
-        top = reduce(scores[0], "max")
+        score = grouped(metadata, scores[0])
+        top = reduce(score, "max")
         key = random.key(self._seed, "xendcg", iteration)
-        fuse(_odds_and_gain)(
-            query, scores[0], top, metadata.label, key, self._numbers, out=(odds, gain)
-        )
+        fuse(_odds_and_gain)(query, score, top, self._label, key, self._numbers, out=(odds, gain))
         fuse(_first_term)(query, *summed(odds), *summed(gain), out=(share, series, carried))
         fuse(_next_term)(query, share, series, *summed(carried), out=(series, carried))
-        fuse(_derivatives)(metadata.weight, query, share, series, *summed(carried), out=out)
+        fuse(_derivatives)(self._weight, query, share, series, *summed(carried), out=out)
+        ungroup(metadata, out)

@@ -1,10 +1,22 @@
 """The estimator for the order of the rows within each query."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self, override
 
+from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
+from gpu_gbm.sklearn.fit_args import Sample, validation_samples
 from gpu_gbm.sklearn.model import Callbacks, Columns, GBMModel, Metrics, Names
+
+
+@dataclass(frozen=True)
+class RankingFields:
+    """What only a ranker's data sets have. It travels through `fit` in the place of `group`."""
+
+    group: Any = None
+    qid: Any = None
+    position: Any = None
 
 
 class GBMRanker(GBMModel):
@@ -44,6 +56,9 @@ class GBMRanker(GBMModel):
         *,
         eval_X: Any = None,
         eval_y: Any = None,
+        qid: Any = None,
+        eval_qid: Any = None,
+        position: Any = None,
     ) -> Self:
         """Train the ranker, and return it.
 
@@ -58,7 +73,7 @@ class GBMRanker(GBMModel):
         init_score : array of shape (rows,) or (rows, classes)
             Raw scores to boost from. Predictions do not include them.
         group : array of shape (queries,)
-            The number of rows in each query, in the order of the rows. It is required.
+            The number of rows in each query, in the order of the rows. Give it or `qid`.
         eval_set : list of (X, y)
             Validation sets.
         eval_names : list of str
@@ -73,7 +88,7 @@ class GBMRanker(GBMModel):
             Metrics to compute ahead of the parameter `metric`. A function takes `(y_true, y_pred)`
             and returns `(name, value, is_higher_better)`.
         eval_at : list of int
-            The cutoffs of `ndcg` and `map`.
+            The cutoffs of `ndcg`, `map` and `mrr`.
         feature_name : list of str or "auto"
             The features' names. "auto" takes those of a data frame or a file.
         categorical_feature : list of int or str, or "auto"
@@ -88,15 +103,42 @@ class GBMRanker(GBMModel):
             The features of one or several validation sets, in place of `eval_set`.
         eval_y : array or tuple of array
             The labels for `eval_X`.
+        qid : array of shape (rows,)
+            In place of `group`: each row's query, as a number or a text, in any order of the rows.
+        eval_qid : list of array
+            In place of `eval_group`: the query ids of each validation set.
+        position : array of shape (rows,)
+            Where each row was shown to whoever labelled it, so that this bias is learned apart.
         """
         arguments = dict(locals())
-        if group is None:
-            raise InputError("A ranker needs group, the number of rows in each query.")
-        if eval_group is None and (eval_set or eval_X is not None):
-            raise InputError("A ranker needs eval_group, with the queries of each validation set.")
+        if group is None and qid is None:
+            raise InputError(
+                "A ranker needs group, the number of rows in each query, or qid, each row's query."
+            )
+        if eval_group is None and eval_qid is None and (eval_set or eval_X is not None):
+            raise InputError(
+                "A ranker needs eval_group or eval_qid, with the queries of each validation set."
+            )
+        queries = {"group": eval_group, "qid": arguments.pop("eval_qid")}
+        others = validation_samples(eval_set, eval_X, eval_y, **queries)
+        arguments["group"] = RankingFields(group, arguments.pop("qid"), arguments.pop("position"))
+        arguments["eval_group"] = [RankingFields(other.group, other.qid) for other in others]
         self._eval_at = arguments.pop("eval_at")
         GBMModel.fit(**arguments)
         return self
+
+    @override
+    def _dataset(
+        self,
+        sample: Sample,
+        reference: Dataset | None,
+        feature_name: Names = "auto",
+        categorical_feature: Columns = "auto",
+    ) -> Dataset:
+        own: RankingFields = sample.group
+        sample = replace(sample, group=own.group)
+        dataset = super()._dataset(sample, reference, feature_name, categorical_feature)
+        return dataset.set_qid(own.qid).set_position(own.position)
 
     @override
     def _complete(self, params: dict[str, Any]) -> None:
