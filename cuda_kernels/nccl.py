@@ -173,6 +173,9 @@ class NcclCommunicator:
             outcome.result()
         except self._gpu.nccl().NcclError as error:
             raise WorkerError(f"NCCL lost touch with another worker: {error}") from error
+        except BaseException:
+            self.close()  # at once, for until then any wait for this GPU would last for ever
+            raise
 
     def _call(self, collective: str, source: Array, target: Array, size: int, *how: int) -> None:
         gpu = self._gpu

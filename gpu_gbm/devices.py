@@ -44,6 +44,12 @@ def select(params: Params, input_gpu: int | None = None) -> Choice:
         return Choice(cpu(params.num_threads), asked)
 
     index = _gpu_index(device["index"], params.gpu_device_id)
+    if listed := params.gpu_device_id_list:
+        if min(listed) < 0 or len(set(listed)) < len(listed):
+            raise InputError(f"gpu_device_id_list must name distinct GPUs, not {list(listed)}.")
+        if index not in (None, *listed):
+            raise InputError(f"GPU {index} is asked for, but gpu_device_id_list is {list(listed)}.")
+        index = listed[0] if index is None else index
     reason = "it holds the input" if input_gpu is not None and index is None else None
     try:
         backend = _gpu(next(gpu for gpu in (index, input_gpu, default_gpu) if gpu is not None))
@@ -57,6 +63,25 @@ def select(params: Params, input_gpu: int | None = None) -> Choice:
     return Choice(backend, reason or ("a GPU is usable" if device[0] == "auto" else asked))
 
 
+def select_all(params: Params, input_gpu: int | None = None) -> list[Backend]:
+    """The devices to train on, of which the first is that of `select`."""
+    first = select(params, input_gpu).backend
+    if first.name == "cpu":
+        return [first]
+    listed = params.gpu_device_id_list
+    if listed and params.num_gpu not in (1, len(listed)):
+        raise InputError(f"num_gpu={params.num_gpu} contradicts gpu_device_id_list={list(listed)}.")
+    if params.num_gpu > (visible := len(gpu_addresses())):
+        raise DeviceError(f"num_gpu is {params.num_gpu}, but CUDA sees only {visible}.")
+    others = [index for index in listed or range(visible) if f"cuda:{index}" != first.name]
+    try:
+        return [first, *map(_gpu, others if listed else others[: params.num_gpu - 1])]
+    except DeviceError as error:
+        raise DeviceError(
+            f"One of the GPUs cannot be used: {error}. gpu_device_id_list says which to use."
+        ) from error
+
+
 def cpu(threads: int = 0) -> Backend:
     """The CPU back end; 0 threads or fewer means all that the process may use."""
     create = import_module("gpu_gbm.cpu_fallback").create
@@ -66,7 +91,8 @@ def cpu(threads: int = 0) -> Backend:
 
 def takes_any_gpu(params: Params) -> bool:
     """Whether `params` allow a GPU and do not say which."""
-    return params.device_type.lower() in ("auto", "cuda", "gpu") and params.gpu_device_id < 0
+    is_named = params.gpu_device_id >= 0 or params.gpu_device_id_list
+    return params.device_type.lower() in ("auto", "cuda", "gpu") and not is_named
 
 
 def gpu_addresses() -> list[str]:

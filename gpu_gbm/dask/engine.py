@@ -75,6 +75,14 @@ def train(
             raise InputError("The training set and the validation sets must have one client.")
     sets = list(dict.fromkeys([train_set, *valid]))
     parsed = Params.parse(train_set.options["params"], params)
+    if (
+        parsed.device_type.lower() != "cpu"
+        and max(parsed.num_gpu, len(parsed.gpu_device_id_list)) > 1
+    ):
+        raise InputError(
+            "A Dask worker trains on one GPU. Leave out num_gpu and gpu_device_id_list, and start "
+            "a worker for each GPU."
+        )
     calls = list(callbacks or ())
     Loop(parsed, calls, has_feval=False)  # which checks them
     params = dict(params or {})

@@ -9,6 +9,7 @@ from gpu_gbm import limits
 from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.collective import SINGLE_WORKER, Communicator
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.ragged import spans
 from gpu_gbm.errors import InputError
 
 
@@ -50,8 +51,9 @@ class Shard:
         if self.ranges is None:
             return numbers
         shifts = self.starts()[:-1] - self.ranges[:, 0]
-        bounds = numbers.searchsorted(self.ranges)
-        return np.concatenate([numbers[slice(*own)] + shifts[at] for at, own in enumerate(bounds)])
+        firsts, ends = numbers.searchsorted(self.ranges).T
+        places: HostArray = numbers[spans(np, firsts, ends - firsts)] + shifts.repeat(ends - firsts)
+        return places
 
     def starts(self) -> HostArray:
         """The place at which each part starts, and then the number of rows."""
@@ -69,12 +71,16 @@ class Shard:
 
     def renumbered(self, counts: HostArray) -> tuple["Shard", int]:
         """In a table that has only so many rows of each part: this shard, and the table's size."""
+        firsts, total = self.counted_before(counts)
+        return Shard(self.comm, np.column_stack([firsts, firsts + counts])), total
+
+    def counted_before(self, counts: HostArray) -> tuple[HostArray, int]:
+        """For each part, the sum of the `counts` of all workers' earlier parts; and their total."""
         assert self.ranges is not None
         firsts, all_counts = np.hstack(self.comm.allgather(np.stack([self.ranges[:, 0], counts])))
         order = firsts.argsort()
         starts = starts_of(np, all_counts[order])
-        own = starts[firsts[order].searchsorted(self.ranges[:, 0])]
-        return Shard(self.comm, np.column_stack([own, own + counts])), int(starts[-1])
+        return starts[firsts[order].searchsorted(self.ranges[:, 0])], int(starts[-1])
 
     def check_for_training(self) -> None:
         """Raise on every worker, unless each has rows and together they have each row once."""
@@ -90,3 +96,10 @@ class Shard:
 
 
 WHOLE = Shard()
+
+
+def ranges_of(rows: HostArray) -> HostArray:
+    """The runs of consecutive numbers among the ascending `rows`, as [part, (first, end)]."""
+    firsts = rows[np.diff(rows, prepend=-2) > 1]
+    lasts = rows[np.diff(rows, append=rows[-1:] + 2) > 1]
+    return np.column_stack([firsts, lasts + 1])

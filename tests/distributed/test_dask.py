@@ -412,3 +412,44 @@ def test_a_killed_worker_raises_and_the_checkpoint_resumes(client, table, tmp_pa
     train_set = lgb.dask.Dataset(dealt(client, x, CUTS, 2), y)
     resumed = lgb.dask.train(params, train_set, 3, init_model=checkpoint)
     assert text(resumed) == text(lgb.train(params, lgb.Dataset(x, y), 5))
+
+
+def test_predictions_take_offsets_and_the_options_of_a_call(client, table):
+    x, y = table
+    model = lgb.LGBMClassifier(n_estimators=6, **QUICK).fit(x, y > 0)
+    booster, rows = model.booster_, da.from_array(x, chunks=(250, -1))
+    expected = booster.predict(x, init_score=y)
+    for offsets in y, da.from_array(y, chunks=70):
+        np.testing.assert_array_equal(lgb.dask.predict(booster, rows, init_score=offsets), expected)
+    with pytest.raises(lgb.LightGBMError, match="init_score is for 9 rows"):
+        lgb.dask.predict(booster, rows, init_score=y[:9])
+
+    frame = dd.from_pandas(pd.DataFrame(x).add_prefix("x").assign(offset=y), 3)
+    found = lgb.dask.predict(booster, frame.drop(columns="offset"), init_score=y)
+    np.testing.assert_array_equal(found.compute(), expected)
+    shuffled = frame.shuffle("x4")
+    found = lgb.dask.predict(booster, shuffled.drop(columns="offset"), init_score=shuffled.offset)
+    np.testing.assert_array_equal(np.sort(found.compute()), np.sort(expected))
+
+    options = {"pred_early_stop": True, "pred_early_stop_freq": 1, "pred_early_stop_margin": 0.3}
+    options["predict_disable_shape_check"] = True
+    found = lgb.dask.predict(booster, rows[:, :3], **options)
+    np.testing.assert_array_equal(found, booster.predict(x[:, :3], **options))
+
+
+def test_a_ranker_takes_ids_that_lie_together(client, table):
+    x, y = table
+    rows, qid = da.from_array(x, chunks=(250, -1)), np.arange(ROWS) // 35 * -3
+    fields = {"qid": qid.astype(str), "position": np.arange(ROWS) % 4}
+    params = QUICK | {"n_estimators": 2, "validation_fraction": 0.2, "metric": "mrr"}
+    local = lgb.LGBMRanker(**params).fit(x, grades(y), **fields)
+    model = lgb.DaskLGBMRanker(**params).fit(rows, grades(y), **fields)
+    assert (text(model), model.best_score_) == (text(local), local.best_score_)
+    with pytest.raises(lgb.LightGBMError, match="share a qid must lie together"):
+        lgb.dask.Dataset(rows, y, qid=np.arange(ROWS) % 7)
+
+
+def test_num_gpu_is_for_fits_without_dask(client, table):
+    rows = lgb.dask.Dataset(da.from_array(table[0]), table[1])
+    with pytest.raises(lgb.LightGBMError, match="A Dask worker trains on one GPU"):
+        lgb.dask.train({"num_gpu": 2}, rows)
