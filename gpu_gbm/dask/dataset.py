@@ -18,6 +18,7 @@ from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
 from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.fields import query_starts, subset_rows
 from gpu_gbm.data.inputs.matrix import on_host
+from gpu_gbm.data.query_ids import QueryIds
 from gpu_gbm.data.shards import Shard
 from gpu_gbm.data.targets import NamedTargets, label_numbers, target_names
 from gpu_gbm.errors import InputError
@@ -44,6 +45,8 @@ class Dataset:
         For ranking, where each row was shown to whoever labelled it.
     label_lower_bound, label_upper_bound : array of shape (rows,)
         For survival, the times between which each row's event came, in place of `label`.
+    qid : array of shape (rows,)
+        In place of `group`: each row's query. On a cluster, a query's rows must lie together.
     feature_name : list of str or "auto"
         The features' names. "auto" takes those of a data frame or a file.
     categorical_feature : list of int or str, or "auto"
@@ -67,6 +70,7 @@ class Dataset:
         position: Any = None,
         label_lower_bound: Any = None,
         label_upper_bound: Any = None,
+        qid: Any = None,
         feature_name: Iterable[str] | str | None = "auto",
         categorical_feature: Iterable[int | str] | str | None = "auto",
         params: Mapping[str, Any] | None = None,
@@ -77,6 +81,9 @@ class Dataset:
         self.client = client = client_for(client)
         given = {"label": label, "weight": weight, "init_score": init_score, "position": position}
         given["label_upper_bound"] = label_upper_bound
+        if qid is not None and group is not None:
+            raise InputError("Both group and qid say which rows make a query. Keep one.")
+        given["qid"] = qid
         lazy = {name: _lazy(values) for name, values in given.items() if values is not None}
         fields = computed(client, {"data": data, **lazy})
         cuts = np.unique(fields["data"].starts)
@@ -89,6 +96,8 @@ class Dataset:
                 )
 
         self._query_starts = None
+        if ids := fields.pop("qid", None):
+            group = _group_of(joined(client.gather(ids.futures)), rows)
         if group is not None:
             sizes = client.compute(group, sync=True) if is_dask_collection(group) else group
             self._query_starts = starts = np.unique(query_starts(sizes, rows))
@@ -132,6 +141,10 @@ class Dataset:
         if starts is not None and self._subset is not None:
             starts = np.unique(self._subset.searchsorted(starts))
         return None if starts is None else np.diff(starts)
+
+    def _query_numbers(self) -> HostArray | None:
+        sizes = self.get_group()
+        return None if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
 
     def subset(self, used_indices: Any) -> Self:
         """Return a Dataset of some rows, in ascending order, with the bins of all the rows.
@@ -214,6 +227,16 @@ class Share:
             if places is None
             else whole.subset(places)._set_shard(workers, self.subset_ranges)
         )
+
+
+def _group_of(qid: Any, rows: int) -> HostArray:
+    queries = QueryIds(qid, "qid", rows)
+    if not queries.is_grouped:
+        raise InputError(
+            "With Dask, the rows that share a qid must lie together. Sort them by it first, as "
+            "with frame.sort_values(COLUMN)."
+        )
+    return queries.sizes
 
 
 def _lazy(values: Any) -> Any:
