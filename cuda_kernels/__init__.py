@@ -16,7 +16,7 @@ from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, F
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
-from gpu_gbm.backend.predict.forest import PackedForest, Predictor
+from gpu_gbm.backend.predict.forest import PackedForest, StoppingPredictor
 from gpu_gbm.backend.predict.linear import LinearArrays
 from gpu_gbm.backend.predict.shap import DfsOrder, Explainer
 from gpu_gbm.backend.records import Array, HostArray
@@ -106,7 +106,7 @@ class CudaBackend:
     ) -> Array:
         return linear_sums(self._gpu, forest, values, leaves, first_tree, classes)
 
-    def predictor(self, forest: PackedForest) -> Predictor:
+    def predictor(self, forest: PackedForest) -> StoppingPredictor:
         return ForestPredictor(self._gpu, forest)
 
     def explainer(self, forest: PackedForest, dfs: DfsOrder) -> Explainer:

@@ -14,11 +14,12 @@ from gpu_gbm.booster_state import BoosterState, Phase
 from gpu_gbm.booster_survival import SurvivalMethods
 from gpu_gbm.boosting.calibrating import calibration_on
 from gpu_gbm.boosting.custom import Function, Metrics, metric_functions
+from gpu_gbm.boosting.multi_gpu import start_session
 from gpu_gbm.boosting.refitting import refitted
-from gpu_gbm.boosting.session import TrainingSession, settings_for
+from gpu_gbm.boosting.session import settings_for
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files.load import is_path, rows_to_predict
-from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, is_frame
+from gpu_gbm.data.inputs.matrix import as_raw_matrix, is_frame
 from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.metrics.result import EvalResult
@@ -216,7 +217,7 @@ class Booster(SurvivalMethods, Substitutable):
         state = self._state
         with state.lock:
             if state.phase is Phase.TRAINING and state.training and state.training.can_roll_back:
-                state.change_fit(TrainingSession.rollback)
+                state.change_fit(lambda fit: fit.rollback())
             elif (model := self._model).iterations:
                 state.edit(model.between(0, len(model.forest) - model.classes))
         return self
@@ -374,6 +375,7 @@ class Booster(SurvivalMethods, Substitutable):
         validate_features: bool = False,
         *,
         label_upper_bound: Any = None,
+        qid: Any = None,
         **kwargs: Any,
     ) -> Self:
         """Fit the leaves again to new rows, and keep the splits.
@@ -407,6 +409,8 @@ class Booster(SurvivalMethods, Substitutable):
             Insist on the model's column names, as is done anyway except under the accelerator.
         label_upper_bound : array of shape (rows,), optional
             For survival, the latest time of each row's event. `label` is the earliest.
+        qid : array of shape (rows,)
+            In place of `group`: each row's query, in any order of the rows.
         **kwargs
             Parameters that override the model's own, such as `lambda_l2`.
 
@@ -419,7 +423,7 @@ class Booster(SurvivalMethods, Substitutable):
             _require_names(data, self._model)
         columns = feature_name, categorical_feature
         dataset = Dataset(
-            data, label, reference, weight, group, init_score, *columns, dataset_params
+            data, label, reference, weight, group, init_score, *columns, dataset_params, qid=qid
         )
         if label_upper_bound is not None:
             dataset.set_field("label_upper_bound", label_upper_bound)
@@ -504,6 +508,8 @@ class Booster(SurvivalMethods, Substitutable):
         pred_contrib: bool = False,
         data_has_header: bool = False,
         validate_features: bool = False,
+        *,
+        init_score: Any = None,
         **kwargs: Any,
     ) -> Array:
         """Predict for some rows.
@@ -528,9 +534,13 @@ class Booster(SurvivalMethods, Substitutable):
             Read a text file's first row as names. Otherwise the first rows decide.
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
+        init_score : number, or array of shape (rows,) or (rows, classes), optional
+            Offsets to add to the raw scores, such as the logarithm of an exposure. For SHAP values
+            they join the expected value.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only. For a file, also
-            the parameters that say how to read it.
+            `device_type`, `gpu_device_id`, `num_threads`, `pred_early_stop` and its two settings,
+            or `predict_disable_shape_check`, for this call only. For a file, also the parameters
+            that say how to read it.
 
         Returns
         -------
@@ -549,15 +559,18 @@ class Booster(SurvivalMethods, Substitutable):
         trees = predictor.model.tree_range(start_iteration, iterations)
         if is_path(data):
             kwargs = kwargs | {"header": True} if data_has_header else kwargs
-            data, kwargs = rows_to_predict(data, predictor.model, kwargs, self._params.verbosity)
+            data, kwargs, init_score = rows_to_predict(
+                data, predictor.model, kwargs, self._params.verbosity, init_score
+            )
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
-
-        def compute(matrix: Matrix) -> Array:
-            if pred_contrib:
-                return predictor.contributions(matrix, trees, self._params, kwargs)
-            return predictor.predict(matrix, trees, output, self._params, kwargs)
-
-        return by_batch(data, predictor.model.schema, compute)
+        return predictor.run(
+            data,
+            trees,
+            "contributions" if pred_contrib else output,
+            self._params,
+            kwargs,
+            init_score,
+        )
 
     def explain(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
@@ -577,7 +590,8 @@ class Booster(SurvivalMethods, Substitutable):
             How many iterations to use; 0 or less means all. The default is to stop at the best
             iteration if `start_iteration` is 0, and otherwise to use all.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only.
+            `device_type`, `gpu_device_id` or `num_threads`, for this call only; or `init_score`, as
+            for `predict`.
 
         Returns
         -------
@@ -586,10 +600,13 @@ class Booster(SurvivalMethods, Substitutable):
             category labels. A multiclass model's have the shape (rows, features, classes).
         """
         schema = self._model.schema
+        offsets = kwargs.pop("init_score", None)
         if is_path(data):
-            data, kwargs = rows_to_predict(data, self._model, kwargs, self._params.verbosity)
-        features = by_batch(data, schema, lambda rows: dense_features(schema, rows))
-        values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
+            verbosity = self._params.verbosity
+            data, kwargs, offsets = rows_to_predict(data, self._model, kwargs, verbosity, offsets)
+        features = by_batch(data, schema, lambda rows: dense_features(schema, rows), kwargs)
+        kwargs |= {"pred_contrib": True, "init_score": offsets}
+        values = self.predict(features, start_iteration, num_iteration, **kwargs)
         return explanation(schema, features, values, self._model.output_names)
 
     @property
@@ -699,7 +716,7 @@ class Booster(SurvivalMethods, Substitutable):
             settings["num_iterations"] += init_model.iterations + int(
                 init_model.state.get("skipped", 0)
             )
-        training = TrainingSession(settings, data, init_model)
+        training = start_session(settings, data, init_model)
         self._state = BoosterState(training)
         self._params = training.params
         self.device = training.choice.backend.name

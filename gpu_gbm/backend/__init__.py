@@ -11,7 +11,7 @@ from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, F
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
-from gpu_gbm.backend.predict.forest import PackedForest, Predictor
+from gpu_gbm.backend.predict.forest import PackedForest, StoppingPredictor
 from gpu_gbm.backend.predict.linear import LinearArrays
 from gpu_gbm.backend.predict.shap import DfsOrder, Explainer
 from gpu_gbm.backend.records import Array, HostArray
@@ -88,7 +88,7 @@ class Backend(Protocol):
         `values` is float64 [row, column] and `leaves` is int32 [row, tree], both in C order.
         """
 
-    def predictor(self, forest: PackedForest) -> Predictor:
+    def predictor(self, forest: PackedForest) -> StoppingPredictor:
         """Load a forest for prediction from raw values."""
 
     def explainer(self, forest: PackedForest, dfs: DfsOrder) -> Explainer:

@@ -8,7 +8,7 @@ from typing import Any, override
 from gpu_gbm import devices, log
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.boosting.custom import Function
-from gpu_gbm.boosting.gpu_team import GpuTeam, ThreadComm
+from gpu_gbm.boosting.gpu_threads import GpuThreads, ThreadComm
 from gpu_gbm.boosting.session import TrainingSession
 from gpu_gbm.boosting.shares import Division, JoinedFunctions
 from gpu_gbm.data.dataset import Dataset
@@ -40,7 +40,7 @@ class MultiGpuSession(TrainingSession):
     def __init__(self, settings: Mapping[str, Any], train_set: Dataset, init_model: Model | None):
         params = Params.parse(settings)
         backends = devices.select_all(params, train_set._loaded().source.device_index)
-        self._team = GpuTeam.of(backends)
+        self._threads = GpuThreads.of(backends)
         self._is_out_of_step = False
         self._divide = partial(
             Division, count=len(backends), by_rows=params.tree_learner != "feature"
@@ -56,7 +56,7 @@ class MultiGpuSession(TrainingSession):
             return fit
 
         with log.verbosity(params.verbosity):
-            self._others = self._team.run(start)[1:]
+            self._others = self._threads.run(start)[1:]
         if others := ", ".join(backend.name for backend in backends[1:]):
             self.choice = replace(self.choice, reason=f"{self.choice.reason}; also on {others}")
 
@@ -117,7 +117,7 @@ class MultiGpuSession(TrainingSession):
         fits = [self, *self._others]
         try:
             with log.verbosity(self.params.verbosity):
-                return self._team.run(lambda comm: work(fits[comm.rank], comm))[0]
+                return self._threads.run(lambda comm: work(fits[comm.rank], comm))[0]
         except BaseException:
             self._is_out_of_step = True
             raise
@@ -125,6 +125,6 @@ class MultiGpuSession(TrainingSession):
 
 def _show_whole(fit: TrainingSession, comm: ThreadComm, dataset: Dataset) -> None:
     """Let the user's `dataset` stand for the share of it that `fit` has just been given."""
-    table, classes = fit._custom[-1].table, fit.params.num_class
+    table, classes = fit._custom[-1].table, fit.params.trees_per_iteration
     fit._custom[-1] = JoinedFunctions(comm.backend, dataset, table, comm=comm, classes=classes)
     fit._versions[-1] = dataset._loaded().fields.version

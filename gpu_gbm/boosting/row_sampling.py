@@ -12,6 +12,7 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.tree.grower import RowSample
 from gpu_gbm.errors import InputError
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.query_order import query_numbers
 from gpu_gbm.params import Params
 
 LAST = 2**63 - 1  # the rank of a row that is out of the running
@@ -52,7 +53,9 @@ class AllRows:
 
     def _numbered(self, counted: Array | None) -> Array | None:
         """What each row draws by: how many before it are `counted`, or -1 if it is absent."""
-        numbers = self._metadata.numbers(counted)
+        return self._unless_absent(self._metadata.numbers(counted))
+
+    def _unless_absent(self, numbers: Array | None) -> Array | None:
         return numbers if self._kept is None else self._backend.xp.where(self._kept, numbers, -1)
 
     def _room(self) -> RowSample:
@@ -74,14 +77,12 @@ class Bagging(AllRows):
         super().__init__(params, metadata)
         self._sample = self._room()
         self._drawn_at = -1
-        counted = self._kept
         if params.bagging_by_query:
             if metadata.query_starts is None:
                 raise InputError("bagging_by_query needs a Dataset with groups.")
-            ends_query = np.zeros(metadata.rows, np.bool_)
-            ends_query[metadata.query_sizes.cumsum() - 1] = True
-            counted = self._backend.to_device(ends_query)
-        self._numbers = self._numbered(counted)
+            self._numbers = self._unless_absent(query_numbers(metadata))
+        else:
+            self._numbers = self._numbered(self._kept)
 
     @override
     def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample:

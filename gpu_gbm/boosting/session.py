@@ -154,7 +154,7 @@ class TrainingSession:
         settings = self._settings
         if custom:
             settings = settings | {"objective": "custom", "metric": self.params.metric or NO_METRIC}
-        successor = TrainingSession(settings, train_set or self.datasets[0], model)
+        successor = type(self)(settings, train_set or self.datasets[0], model)
         for dataset, name in zip(self.datasets[1:], self.validation_names, strict=True):
             successor.add_validation(dataset, name)
         return successor

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 from gpu_gbm.boosting.custom import CustomFunctions, Function
-from gpu_gbm.boosting.gpu_team import ThreadComm
+from gpu_gbm.boosting.gpu_threads import ThreadComm
 from gpu_gbm.data.construct import LoadedData
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.matrix import Matrix, array_module

@@ -21,7 +21,10 @@ WIDE_WEIGHTS = 2**12  # if weights span more than this, any number of rows may
 # Hessians include the weights. If the heaviest row outweighs more than this share of the rows by
 # this ratio, a count that is estimated from hessians says little, and would hide good splits.
 UNEVEN_SHARE, UNEVEN_WEIGHTS = 0.05, 100
-FIXED_IN_A_FIT = ("boosting", "device_type", "gpu_device_id", "objective", "num_class")
+FIXED_IN_A_FIT = (
+    *("boosting", "device_type", "gpu_device_id", "objective", "num_class"),
+    *("num_gpu", "gpu_device_id_list"),
+)
 
 
 def growth_settings(

@@ -78,6 +78,12 @@ def _parser() -> argparse.ArgumentParser:
     targets: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     output: dict[str, Any] = {"type": Path, "metavar": "FILE"}
 
+    def add_offsets(add: Any, default: str = "") -> None:
+        add("--offset", metavar="COLUMN", help=f"what to add to the raw score{default}")
+        add("--exposure", metavar="COLUMN", help=f"what a count or cost grows with{default}")
+
+    as_trained = " (default: as in training; '' for none)"
+
     add = command("train", "train", "Train a model, and print its score and top features.")
     add("data", type=Path)
     add("-t", "--target", **targets, help="the column to predict, or several")
@@ -90,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--group", metavar="COLUMN", help="query ids, for ranking")
     add("--event", metavar="COLUMN", help="for survival: 1 if it came at the target's time, or 0")
     add("--upper-bound", metavar="COLUMN", help="for survival: the latest time of the event")
+    add_offsets(add)
 
     add = command("predict", "predict", "Write a model's predictions for a file.")
     add("model", type=Path)
@@ -97,17 +104,20 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", **output, help=".csv, .tsv or .parquet (default: print CSV)")
     add("--keep", **columns, help="columns to copy to the output, such as an id")
     add("--times", **columns, help="for survival: write the chance of lasting beyond each")
+    add_offsets(add, as_trained)
 
     add = command("evaluate", "predict", "Print a model's scores on a file that has the target.")
     add("model", type=Path)
     add("data", type=Path)
     add("-t", "--target", **targets, help="(default: as in training)")
+    add_offsets(add, as_trained)
 
     add = command("explain", "predict", "Print the features that a model relies on.")
     add("model", type=Path)
     add("data", type=Path, nargs="?", help="rows for SHAP values (default: use the trees' gains)")
     add("-o", "--output", **output, help="write each row's SHAP values here")
     add("--keep", **columns, help="columns to copy to the output, such as an id")
+    add_offsets(add, as_trained)
 
     purpose = "Run a Python program with gpu_gbm in place of LightGBM."
     add = commands.add_parser("run", help=purpose, description=purpose).add_argument

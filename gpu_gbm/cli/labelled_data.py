@@ -14,7 +14,7 @@ from gpu_gbm.cli.target import Classes, encode, target_column
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files import binary, contents
 from gpu_gbm.data.files.column_roles import BY_NAME
-from gpu_gbm.data.files.features import Features, Settings
+from gpu_gbm.data.files.features import OFFSET_PARAMETERS, Features, Settings
 from gpu_gbm.data.files.formats import LibSvm, open_data, open_observations
 from gpu_gbm.data.files.load import data_of
 from gpu_gbm.data.files.table import FileTable
@@ -48,6 +48,12 @@ def column_choice(file: FileTable | LibSvm, column: str) -> str:
     if isinstance(file, LibSvm):
         raise InputError(f"{file.path} is LibSVM, which has no column {column!r} to choose.")
     return column if column.isdecimal() and file.names is None else BY_NAME + column
+
+
+def offset_columns(file: FileTable | LibSvm, *columns: str | None) -> dict[str, str]:
+    """The options --offset and --exposure as parameters. An empty one stays empty."""
+    given = zip(OFFSET_PARAMETERS, columns, strict=True)
+    return {name: own and column_choice(file, own) for name, own in given if own is not None}
 
 
 def dataset_of(
@@ -93,8 +99,9 @@ def scores(booster: Booster, rows: Dataset, settings: Settings) -> dict[str, flo
         scoring |= {"objective": "quantile", "alpha": booster.quantiles, "reg_sqrt": False}
 
     # A fit that has no trees yet evaluates its initial scores.
-    scored = Dataset(np.zeros((len(raw), 1)), rows.label, None, rows.weight, rows.group, raw)
+    scored = Dataset(np.zeros((len(raw), 1)), rows.label, None, rows.weight, None, raw)
     scored.set_field("label_upper_bound", rows.get_field("label_upper_bound"))
+    scored.set_qid(rows._query_numbers())
     results = Booster(scoring | {"device_type": "cpu", "verbosity": -1}, scored).eval_train()
     as_accuracy = "metric" not in settings and scoring.get("multi_error_top_k", 1) == 1
     measured = dict(

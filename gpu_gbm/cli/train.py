@@ -53,6 +53,8 @@ def train(
     event: str | None = None,
     upper_bound: str | None = None,
     quantiles: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
 ) -> None:
     settings = _with_quantiles(settings, quantiles) if quantiles else settings
     source = "" if output else _checksum(data)
@@ -68,6 +70,7 @@ def train(
         settings = settings | _columns(file, targets, weight, group, ignore, categorical)
         for name, column in ("event_column", event), ("upper_bound_column", upper_bound):
             settings |= {name: labelled_data.column_choice(file, column)} if column else {}
+        settings |= labelled_data.offset_columns(file, offset, exposure)
         if isinstance(file, FileTable) and "label_column" not in settings:
             raise InputError(f"Say which column of {data} to predict, with --target.")
         with _advising_options():
@@ -178,14 +181,22 @@ def _columns(
     return settings
 
 
+def _implied_objective(file: FileTable | LibSvm, settings: Settings) -> str | None:
+    """The objective that the roles of the columns call for, if any."""
+    implied = {
+        "cox": settings.get("event_column"),
+        "aft": settings.get("upper_bound_column"),
+        "lambdarank": contents.has_queries(file, settings),
+        "poisson": settings.get("exposure_column"),
+    }
+    return next((objective for objective, cause in implied.items() if cause), None)
+
+
 def _training_rows(
     file: FileTable | LibSvm, settings: Settings, targets: Sequence[str]
 ) -> tuple[Dataset, Classes, dict[str, Any]]:
     """The rows, the target's classes, and the settings for that task."""
-    ranks = contents.has_queries(file, settings)
-    censored = "aft" if settings.get("upper_bound_column") else None
-    censored = "cox" if settings.get("event_column") else censored
-    given = settings.get("objective", censored or ("lambdarank" if ranks else None))
+    given = settings.get("objective", _implied_objective(file, settings))
     classes: Classes = ()
     if len(targets) > 1:
         objective = several_targets.objective_for(several_targets.read(file, targets).values, given)
@@ -210,7 +221,8 @@ def _training_rows(
 
 
 def _held_out(rows: Dataset, stratified: bool, seed: int) -> tuple[Dataset, Dataset]:
-    units = rows.num_data() if rows.group is None else len(rows.group)
+    queries = rows._query_numbers()
+    units = rows.num_data() if queries is None else queries.max() + 1
     if units < FOLDS:
         raise InputError(f"Holding out a part takes {FOLDS} rows or queries. Pass --valid FILE.")
     fold = drawn_folds(rows, FOLDS, stratified, True, seed % 2**32)[0]

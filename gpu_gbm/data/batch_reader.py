@@ -43,6 +43,7 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, Any]]:
     buffers: dict[str, GrowableArray] = defaultdict(GrowableArray)
     metadata: ColumnMetadata | None = None
     marks = []
+    ids: dict[Any, int] = {}
     rows = 0
     is_sparse = False
     has_frames = False
@@ -61,7 +62,7 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, Any]]:
         if batch.target_names not in ((), targets):
             raise InputError(f"The label of batch {batch.number} has other columns than {targets}.")
         for name, values in batch.fields.items():
-            buffers[name].add(values)
+            buffers[name].add(_id_numbers(values, ids) if name == "qid" else values)
         marks.append(batch.mark())
         rows += len(matrix.values)
         limits.ROWS.check(rows)
@@ -75,6 +76,8 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, Any]]:
     fields: dict[str, Any] = {name: buffer.array() for name, buffer in buffers.items()}
     if targets:
         fields["label"] = NamedTargets(fields["label"], targets)
+    if ids:
+        fields["qid"] = np.array(list(ids))[fields["qid"].astype(np.intp)]
     return Matrix(stream, names, gpu, metadata.encodings if has_frames else None), fields
 
 
@@ -153,6 +156,12 @@ def _read(batches: Batches) -> Iterator[_Batch]:
                 raise InputError("It has no columns.")
             fields = {name: _field(name, values, rows) for name, values in given.items()}
         yield _Batch(number, matrix, fields, target_names(given.get("label")))
+
+
+def _id_numbers(qid: HostArray, known: dict[Any, int]) -> HostArray:
+    """A buffer holds only floats, so ids wait there as their places in `known`."""
+    distinct, places = np.unique(qid, return_inverse=True)
+    return np.array([known.setdefault(one, len(known)) for one in distinct.tolist()])[places]
 
 
 def _field(name: str, given: Any, rows: int) -> HostArray:

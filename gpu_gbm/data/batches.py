@@ -44,8 +44,8 @@ class Batches:
     ----------
     source : iterable, or function that returns one
         It yields `X`, `(X, y)`, `(X, y, weight)`, or a dict with `data` and any of `label`,
-        `weight`, `group`, `init_score` and `position`. A Dataset reads it several times, and each
-        time it must yield the same batches.
+        `weight`, `group`, `init_score`, `position` and `qid`. A Dataset reads it several times, and
+        each time it must yield the same batches.
     """
 
     source: Iterable[Any] | Callable[[], Iterable[Any]]

@@ -19,7 +19,7 @@ from gpu_gbm.data.column_names import categorical_list, checked_names, column_nu
 from gpu_gbm.data.construct import LoadedData, TableBuilder, is_auto
 from gpu_gbm.data.fields import NAMES, Fields, subset_rows
 from gpu_gbm.data.files import binary
-from gpu_gbm.data.files.features import Expected, Features, Settings
+from gpu_gbm.data.files.features import OFFSET_PARAMETERS, Expected, Features, Settings
 from gpu_gbm.data.files.load import FILE_PARAMETERS, UnreadFile, check_same_columns, is_path
 from gpu_gbm.data.inputs.hstack import joined_names, side_by_side
 from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, dense, is_frame
@@ -71,6 +71,8 @@ class Dataset(Substitutable):
     label_lower_bound, label_upper_bound : array-like of shape (rows,), optional
         For survival, the times between which each row's event came: equal if it was observed,
         and with an upper bound of inf if it has not come. The lower bound is the `label`.
+    qid : array-like of shape (rows,), optional
+        In place of `group`: each row's query, as a number or a text. The rows may be in any order.
     """
 
     _data: LoadedData | UnreadFile  # `_loaded` reads the file
@@ -91,11 +93,11 @@ class Dataset(Substitutable):
         *,
         label_lower_bound: Any = None,
         label_upper_bound: Any = None,
+        qid: Any = None,
     ) -> None:
         label = label_of(label, label_lower_bound, label_upper_bound)
-        given = zip(
-            NAMES, (label, weight, group, init_score, position, label_upper_bound), strict=True
-        )
+        by_row = label, weight, group, init_score, position, label_upper_bound, qid
+        given = zip(NAMES, by_row, strict=True)
         fields = {name: values for name, values in given if values is not None}
         if is_path(data):
             self._start(UnreadFile(data, fields | {"feature_name": feature_name}), params)
@@ -164,6 +166,7 @@ class Dataset(Substitutable):
         *,
         label_lower_bound: Any = None,
         label_upper_bound: Any = None,
+        qid: Any = None,
     ) -> "Dataset":
         """Make a validation Dataset with this one's bins.
 
@@ -171,7 +174,7 @@ class Dataset(Substitutable):
         ----------
         data : array, sparse matrix, data frame, path or batches
             The validation rows, in any form that `Dataset` takes.
-        label, weight, group, init_score, position : array-like, optional
+        label, weight, group, init_score, position, qid : array-like, optional
             Their fields, as for `Dataset`.
         label_lower_bound, label_upper_bound : array-like, optional
             Their censored times, as for `Dataset`.
@@ -184,6 +187,7 @@ class Dataset(Substitutable):
         """
         shared: dict[str, Any] = {"params": params, "free_raw_data": self.free_raw_data}
         shared |= {"label_lower_bound": label_lower_bound, "label_upper_bound": label_upper_bound}
+        shared["qid"] = qid
         return Dataset(data, label, self, weight, group, init_score, position=position, **shared)
 
     def add_features_from(self, other: "Dataset") -> Self:
@@ -369,7 +373,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position", "label_upper_bound"}
+        field_name : str
+            One of label, weight, group, init_score, position, label_upper_bound and qid.
             As in LightGBM, "group" gives the queries' boundaries here, and not their sizes.
 
         Returns
@@ -378,8 +383,8 @@ class Dataset(Substitutable):
             None if the field is not set.
         """
         fields = self._loaded().fields
-        if field_name == "group" and fields.group:
-            return fields.group.starts.astype(np.int32)
+        if field_name == "group" and (sizes := self.get_group()) is not None:
+            return np.append(0, sizes.cumsum()).astype(np.int32)
         return fields.get(field_name)
 
     def set_field(self, field_name: str, data: Any) -> Self:
@@ -387,8 +392,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position", "label_upper_bound"}
-            The field to set.
+        field_name : str
+            One of label, weight, group, init_score, position, label_upper_bound and qid.
         data : array-like or None
             The values, as the field's own setter takes them. None clears the field.
         """
@@ -424,8 +429,12 @@ class Dataset(Substitutable):
         return self.set_field("weight", weight)
 
     def get_group(self) -> HostArray | None:
-        """Return the number of rows in each query as a NumPy array, or None."""
-        return self._loaded().fields.get("group")
+        """Return the number of rows in each query as a NumPy array, or None.
+
+        With a `qid`, it is an error unless each query's rows lie together.
+        """
+        fields = self._loaded().fields
+        return fields.qid.group() if fields.qid else fields.get("group")
 
     def set_group(self, group: Any) -> Self:
         """Divide the rows into queries, for ranking.
@@ -465,6 +474,21 @@ class Dataset(Substitutable):
         """
         return self.set_field("position", position)
 
+    def get_qid(self) -> HostArray | None:
+        """Return the rows' query ids as a NumPy array, or None."""
+        return self.get_field("qid")
+
+    def set_qid(self, qid: Any) -> Self:
+        """Divide the rows into queries by their ids, for ranking.
+
+        Parameters
+        ----------
+        qid : array-like of shape (rows,), or None
+            Each row's query, as a number or a text. The rows may be in any order.
+        """
+        return self.set_field("qid", qid)
+
+    qid = property(get_qid, set_qid)
     label = property(get_label, set_label)
     weight = property(get_weight, set_weight)
     group = property(get_group, set_group)
@@ -510,6 +534,13 @@ class Dataset(Substitutable):
 
     def _lineage(self) -> list["Dataset"]:
         return [self, *(self.reference._lineage() if self.reference else [])]
+
+    def _query_numbers(self) -> HostArray | None:
+        """Each row's query, counted from 0, whether by `group` or by `qid`."""
+        fields = self._loaded().fields
+        if (sizes := fields.get("group")) is not None:
+            return np.repeat(np.arange(len(sizes)), sizes)
+        return fields.qid.numbers if fields.qid else None
 
     def _has_names(self) -> bool:
         """Whether the feature names came from the user."""
@@ -570,6 +601,10 @@ class Dataset(Substitutable):
     def _read_file_for(self, model: Model, given: Settings | None) -> None:
         """Read it now as `model`'s training data was read, to continue or refit that model."""
         if isinstance(file := self._data, UnreadFile) and not self.reference:
+            offsets = {
+                name: own for name in OFFSET_PARAMETERS if (own := model.parameters.get(name))
+            }
+            self.params = offsets | canonical(self.params)
             settings = canonical(self.params) | canonical(given)
             self._load(file, settings, Expected.like(model.schema))
 

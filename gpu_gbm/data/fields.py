@@ -12,6 +12,7 @@ from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.data.bounds import UpperBounds
 from gpu_gbm.data.inputs.matrix import as_numbers
+from gpu_gbm.data.query_ids import QueryIds
 from gpu_gbm.data.shards import WHOLE, Shard
 from gpu_gbm.data.targets import NamedTargets
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
@@ -70,6 +71,7 @@ class Fields:
     init_score: Vector | None = _declare(Vector)
     position: Positions | None = _declare(Positions)
     label_upper_bound: UpperBounds | None = _declare(UpperBounds)
+    qid: QueryIds | None = _declare(QueryIds)  # in place of `group`
     shard: Shard = WHOLE  # where these rows lie, if several workers train together
     version: int = 0  # counts changes, so that a running fit can notice them
 
@@ -88,6 +90,8 @@ class Fields:
     def set(self, name: str, data: Any) -> None:
         """Check `data` and keep it. None clears the field."""
         kind = _KINDS[name := _known(name)]
+        if data is not None and {"group": self.qid, "qid": self.group}.get(name):
+            raise InputError("Both group and qid say which rows make a query. Keep one.")
         setattr(self, name, None if data is None else kind(data, name, self.rows))
         self.version += 1
 
@@ -139,6 +143,10 @@ class Fields:
             loaded["label_upper_bound"] = self.label_upper_bound.load(backend, shard)
         if self.group:
             loaded["query_starts"] = np.unique(self.group.starts)  # drops empty queries
+        if self.qid:
+            loaded["query_starts"] = self.qid.starts
+            if not self.qid.is_grouped or shard.ranges is not None:  # others' rows may lie between
+                loaded["query_order"] = backend.to_device(self.qid.order.astype(np.int32))
         seen = shard.row_comm.allgather(np.unique(self.position.values if self.position else []))
         if self.position:
             ranks = np.searchsorted(np.unique(np.concatenate(seen)), self.position.values)

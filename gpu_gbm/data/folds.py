@@ -27,15 +27,15 @@ def drawn_folds(
 ) -> list[Fold]:
     """Folds of equal size, which keep groups whole, or else the shares of the classes."""
     rows = dataset.num_data()
-    sizes = dataset.get_group()
+    queries = dataset._query_numbers()
     label = dataset.get_label()
-    units, unit = (rows, "rows") if sizes is None else (len(sizes), "groups")
+    units, unit = (rows, "rows") if queries is None else (int(queries.max()) + 1, "groups")
     if not (isinstance(count, Integral) and 2 <= count <= units):
         raise InputError(f"nfold must be from 2 to the number of {unit}, {units}, not {count!r}.")
     from sklearn import model_selection  # slow to import
 
     order = {"shuffle": shuffle, "random_state": seed if shuffle else None}
-    if sizes is not None:
+    if queries is not None:
         splitter = model_selection.GroupKFold(count)
     elif stratified and label is not None and label.ndim == 1 and _has_classes(label, count):
         splitter = model_selection.StratifiedKFold(count, **order)
@@ -49,8 +49,7 @@ def drawn_folds(
 def given_folds(dataset: Dataset, folds: Any) -> list[Fold]:
     """From pairs of row numbers, or from a splitter like scikit-learn's."""
     rows = dataset.num_data()
-    sizes = dataset.get_group()
-    groups = None if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
+    groups = dataset._query_numbers()
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
         raise InputError(
             f"folds must be pairs of row numbers, or have a method split, but is {folds!r}."

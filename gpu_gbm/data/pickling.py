@@ -88,6 +88,7 @@ def _row_fields_state(own: Fields) -> State:
         "target_names": own.target_names,
         "query_starts": own.group.starts if own.group else None,
         "position": own.position.values if own.position else None,
+        "qid": own.get("qid"),
     }
 
 
@@ -97,6 +98,7 @@ def _row_fields(state: State) -> Fields:
         own.set(name, state.get(name))
     if names := state.get("target_names"):
         own.set("label", NamedTargets(state["label"], names))
+    own.set("qid", state.get("qid"))
     if state["query_starts"] is not None:
         own.set("group", np.diff(state["query_starts"]))
     return own

@@ -41,6 +41,8 @@ class MetaInfo:
     weight: Array | None  # float64, finite, not negative and not all zero
     init_score: Array | None = None  # float64 [class, row], finite
     query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows
+    # int32: the rows, query by query, if they do not lie so. `query_starts` then counts in this.
+    query_order: Array | None = None
     position: Array | None = None  # int32: where each row was shown, numbered from 0 without gaps
     label_upper_bound: Array | None = None  # float64, from the label up to infinity
     comm: Communicator = SINGLE_WORKER  # those that train on it together

@@ -35,6 +35,7 @@ _KINDS: list[type[Metric]] = [
     survival.AftLogLikelihood,
     survival.CoxLogLikelihood,
     concordance.Concordance,
+    ranking.MeanReciprocalRank,
 ]
 _BY_NAME = {kind.name: kind for kind in _KINDS}
 

@@ -43,6 +43,7 @@ class Metadata:
         self.weight = table.weight
         self.init_score = table.init_score
         self.query_starts = table.query_starts
+        self.query_order = table.query_order
         self.position = table.position
         self.label_upper_bound = table.label_upper_bound
         self.shards = table.row_comm
@@ -123,8 +124,7 @@ class Metadata:
             sizes = ranges[:, 1] - ranges[:, 0]
             ends = self.backend.to_host(through[self.backend.to_device(sizes.cumsum() - 1)])
             own = np.diff(ends, prepend=0)
-            firsts, counts = np.hstack(self.shards.allgather(np.stack([ranges[:, 0], own])))
-            earlier = (counts * (firsts < ranges[:, :1])).sum(axis=1)
+            earlier = Shard(self.shards, ranges).counted_before(own)[0]
             through += self.backend.to_device(np.repeat(earlier - (ends - own), sizes))
         return through - counted
 
@@ -185,7 +185,7 @@ class Metadata:
 
     def require_queries(self, user: str) -> None:
         if self.query_starts is None:
-            raise InputError(f"{user} needs queries. Give the Dataset a group.")
+            raise InputError(f"{user} needs queries. Give the Dataset a group or a qid.")
 
     @cached_property
     def query_sizes(self) -> HostArray:

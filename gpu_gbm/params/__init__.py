@@ -161,7 +161,7 @@ class Params(
 
 NOT_IN_LIGHTGBM = {  # it warns of these in a model file
     *("grow_policy", "max_conflict_rate", "num_target", "event_column", "upper_bound_column"),
-    *("aft_loss_distribution", "aft_loss_distribution_scale"),
+    *("aft_loss_distribution", "aft_loss_distribution_scale", "offset_column", "exposure_column"),
 }
 DECLARATIONS = {
     field.name: Declaration(field.name, field.type, field.default, **field.metadata)

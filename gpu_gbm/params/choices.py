@@ -81,6 +81,7 @@ METRICS = Choices(
         "aft_nloglik aft-nloglik aft survival:aft",
         "cox_nloglik cox-nloglik cox survival:cox",
         "concordance concordance_index",
+        "mrr mean_reciprocal_rank",
         f"{NO_METRIC} null custom na",
     ]
 )

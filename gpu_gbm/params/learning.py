@@ -297,7 +297,7 @@ class Evaluation:
     first_metric_only: bool = supported(False, "Early stopping watches only the first metric.")
     eval_at: tuple[int, ...] = supported(
         (),
-        "The cutoffs of ndcg and map; by default 1 to 5.",
+        "The cutoffs of ndcg, map and mrr; by default 1 to 5.",
         aliases="ndcg_eval_at ndcg_at map_eval_at map_at",
     )
     auc_mu_weights: tuple[float, ...] = supported(

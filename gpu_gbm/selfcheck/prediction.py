@@ -8,7 +8,7 @@ import scipy.sparse
 
 from gpu_gbm import devices
 from gpu_gbm.backend import Backend
-from gpu_gbm.backend.predict.forest import PackedForest
+from gpu_gbm.backend.predict.forest import EarlyStop, PackedForest
 from gpu_gbm.backend.predict.linear import LinearArrays
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.dataset import Dataset
@@ -38,7 +38,11 @@ def scores(backend: Backend) -> Iterator[Output]:
     predictor = backend.predictor(packed)
     rest = np.arange(x.shape[1]), 0, TREES
     yield Output("make_keys or list_leaves", "leaves", backend.to_host(predictor.leaves(x, *rest)))
-    yield Output("sum_leaves", "scores", backend.to_host(predictor.scores(x, *rest)))
+    sums = backend.to_host(predictor.scores(x, *rest))
+    yield Output("sum_leaves", "scores", sums)
+    margin = np.median(2 * abs(sums))
+    early = predictor.early_scores(x, *rest, EarlyStop(period=1, margin=float(margin)))
+    yield Output("sum_leaves_until_clear", "scores that stop early", backend.to_host(early))
     sparse = as_matrix(scipy.sparse.csr_matrix(x)).values
     found = backend.to_host(predictor.scores(sparse, *rest))
     yield Output("make_keys", "scores of sparse rows", found)

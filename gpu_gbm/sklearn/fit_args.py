@@ -21,6 +21,7 @@ class Sample:
     init_score: Any = None
     group: Any = None
     class_weight: ClassWeight = None
+    qid: Any = None
 
 
 def validation_samples(eval_set: Any, eval_X: Any, eval_y: Any, **companions: Any) -> list[Sample]:
@@ -42,8 +43,8 @@ def hold_out(
     """
     if not (isinstance(fraction, float | np.floating) and 0 < fraction < 1):
         raise InputError(f"{what} must be between 0 and 1, not {fraction!r}.")
-    sizes = whole.get_group()
-    units = whole.num_data() if sizes is None else len(sizes)
+    queries = whole._query_numbers()
+    units = whole.num_data() if queries is None else int(queries.max()) + 1
     strata = np.asarray(whole.get_label(), np.intp) if stratify else np.zeros(units, np.intp)
     held = np.zeros(units, bool)
     random = np.random.default_rng(abs(seed))
@@ -53,7 +54,7 @@ def hold_out(
         held[random.choice(members, count, replace=False, shuffle=False)] = True
     if not held.any():
         raise InputError(f"{what} needs two queries, or two rows of one class.")
-    rows = held if sizes is None else np.repeat(held, sizes)
+    rows = held if queries is None else held[queries]
     return whole.subset(np.flatnonzero(~rows)), whole.subset(np.flatnonzero(rows))
 
 

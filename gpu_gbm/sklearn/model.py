@@ -30,6 +30,12 @@ type Columns = Iterable[int | str] | str | None
 type Callbacks = Iterable[Callback] | None
 
 STOPPING_ROUNDS = 10  # for a validation_fraction that comes with no rule for stopping
+_FOR_PREDICT = {  # parameters of the constructor that, as in LightGBM, each prediction is given
+    "pred_early_stop",
+    "pred_early_stop_freq",
+    "pred_early_stop_margin",
+    "predict_disable_shape_check",
+}
 
 
 class GBMModel(Parameterized):
@@ -194,7 +200,7 @@ class GBMModel(Parameterized):
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only.
+            `init_score`, or parameters for this call only, as for `Booster.predict`.
 
         Returns
         -------
@@ -202,10 +208,15 @@ class GBMModel(Parameterized):
             What `Booster.predict` gives.
         """
         booster = self.booster_
+        offsets = kwargs.pop("init_score", None)
+        kwargs = {
+            name: getattr(self, name) for name in _FOR_PREDICT & self._keywords.keys()
+        } | kwargs
+        any_width = kwargs.get("predict_disable_shape_check")
         as_given = has_named_rows(X) or isinstance(X, Batches)
         X = X if as_given else inputs.features(X)
         by_name = as_given or (self._named and hasattr(X, "columns"))
-        if not by_name and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
+        if not (by_name or any_width) and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
@@ -214,7 +225,8 @@ class GBMModel(Parameterized):
         if (placement := self._placement()) != self._fitted_placement:
             kwargs = dict(placement.items() - self._fitted_placement.items()) | canonical(kwargs)
         options = start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
-        return booster.predict(X, *options, validate_features=validate_features, **kwargs)
+        kwargs |= {"validate_features": validate_features, "init_score": offsets}
+        return booster.predict(X, *options, **kwargs)
 
     @property
     def booster_(self) -> Booster:

@@ -117,4 +117,5 @@ def test_no_parameter_is_left_out():
     of_objectives |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
     of_files |= {"event_column", "upper_bound_column"}
     acting.remove("num_target")  # it follows from the label
+    of_files |= {"offset_column", "exposure_column"}
     assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))

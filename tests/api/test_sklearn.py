@@ -55,7 +55,11 @@ def test_the_signatures_are_lightgbms(name):
     assert ours().get_params() == theirs().get_params() | own
     assert issubclass(ours, lgb.LGBMModel)
     for method in {"fit", "predict", "predict_proba", "decision_function"} & set(dir(theirs)):
-        assert arguments(getattr(ours, method)) == arguments(getattr(theirs, method))
+        wanted = arguments(getattr(theirs, method))
+        if (name, method) == ("LGBMRanker", "fit"):
+            added = "qid", "eval_qid", "position"
+            wanted += [(own, inspect.Parameter.KEYWORD_ONLY, None) for own in added]
+        assert arguments(getattr(ours, method)) == wanted
 
 
 def squared_error(y, score, weight):

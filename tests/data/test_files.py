@@ -215,8 +215,7 @@ def test_query_ids_become_groups_if_their_rows_are_together(write):
     assert lgb.Dataset(write("1 qid:9 0:1\n0 qid:9 0:2\n1 qid:3 0:1\n")).group.tolist() == [2, 1]
     text, params = "y,q,x\n1,b,1\n0,a,2\n1,a,3\n", {"query": "name:q"}
     assert lgb.Dataset(write(text), params=params).group.tolist() == [1, 2]
-    with pytest.raises(InputError, match="query b again in row 4"):
-        lgb.Dataset(write(text + "0,b,4\n"), params=params).construct()
+    assert lgb.Dataset(write(text + "0,b,4\n"), params=params).qid.tolist() == list("baab")
 
 
 @pytest.mark.parametrize("data", [X, sparse.csc_matrix(X), TABLE.drop_columns("y")])

@@ -17,7 +17,7 @@ import pytest
 from scipy import sparse
 
 import gpu_gbm as lgb
-from gpu_gbm.boosting import gpu_team
+from gpu_gbm.boosting import gpu_threads
 from gpu_gbm.cli import main
 from gpu_gbm.errors import DeviceError, InputError
 from tests.support.problems import smooth
@@ -93,12 +93,12 @@ def test_each_listed_gpu_grows_trees_and_all_memory_is_freed(cuda, emulator, mon
     with cuda.active():
         on_gpu = cuda.to_device(X)
     gc.collect()
-    before, teams = emulator.live_bytes, len(gpu_team._TEAMS)
+    before, teams = emulator.live_bytes, len(gpu_threads._TEAMS)
     with emulator.counting() as counted:
         model = lgb.train(QUICK | {"gpu_device_id_list": "2,1"}, lgb.Dataset(on_gpu, Y), 2)
     cards = {launch.card for launch in counted.launches if "histogram" in launch.kernel}
     assert cards == set(emulator.cards[1:])
-    assert (emulator.live_bytes, len(gpu_team._TEAMS)) == (before, teams)
+    assert (emulator.live_bytes, len(gpu_threads._TEAMS)) == (before, teams)
     assert (model.device, model.device_reason) == ("cuda:2", "a GPU is usable; also on cuda:1")
     assert model.model_to_string() == outcome(ONE, lgb.Dataset(X, Y))[0]
     assert pickle.loads(pickle.dumps(model))._params.gpu_device_id_list == ()
@@ -193,7 +193,7 @@ def test_an_error_on_any_gpu_ends_all(emulator, bad, first):
 
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 def test_a_failure_or_ctrl_c_amid_a_tree_keeps_the_finished_ones(emulator, monkeypatch, error):
-    reduce_scatter, boosters = gpu_team.ThreadComm.reduce_scatter, []
+    reduce_scatter, boosters = gpu_threads.ThreadComm.reduce_scatter, []
 
     def failing(comm, shares):
         if comm.rank and boosters:
@@ -204,7 +204,7 @@ def test_a_failure_or_ctrl_c_amid_a_tree_keeps_the_finished_ones(emulator, monke
             assert comm._failed.wait(30)
         return reduce_scatter(comm, shares)
 
-    monkeypatch.setattr(gpu_team.ThreadComm, "reduce_scatter", failing)
+    monkeypatch.setattr(gpu_threads.ThreadComm, "reduce_scatter", failing)
     with pytest.raises(error):
         lgb.train(TWO, lgb.Dataset(X, Y), 2, callbacks=[lambda env: boosters.append(env.model)])
     assert boosters[0].current_iteration() == 1

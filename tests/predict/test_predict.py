@@ -140,7 +140,7 @@ def test_columns_are_matched_by_name(device):
         (6, {"num_thraeds": 1}, "Did you mean 'num_threads'"),
         (6, {"learning_rate": 1}, "learning_rate acts in training"),
         (6, {"leaf_index": True}, "Pass pred_leaf"),
-        (6, {"pred_early_stop": True}, "pred_early_stop=True is not supported"),
+        (6, {"parser_config_file": "a"}, "parser_config_file='a' is not supported"),
     ],
 )
 def test_bad_calls_are_named(columns, arguments, message):

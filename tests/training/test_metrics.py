@@ -63,6 +63,7 @@ def test_the_cases_hold_every_metric():
     assert {name for _, names, _ in CASES for name in names.split(",")} == {*METRICS.built} - {
         "none",
         *("aft_nloglik", "cox_nloglik", "concordance"),  # in test_survival.py
+        "mrr",  # LightGBM lacks it, so test_query_ids.py has it
     }
 
 

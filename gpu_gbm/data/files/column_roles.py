@@ -32,7 +32,7 @@ def ignored_positions(file_table: FileTable, settings: Settings) -> set[int]:
     prefix = BY_NAME if listed.startswith(BY_NAME) else ""
     choices = filter(None, map(str.strip, listed.removeprefix(prefix).split(",")))
     ignored = {_position(file_table, "ignore_column", prefix + choice, label) for choice in choices}
-    for parameter in ("weight_column", "group_column", "event_column", "upper_bound_column"):
+    for parameter in FIELD_PARAMETERS:
         if (position := position_for(file_table, settings, parameter)) is not None:
             ignored.add(position)
     for position, name in enumerate(file_table.names or ()):

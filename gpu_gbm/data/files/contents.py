@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from gpu_gbm import devices, log
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.files import offsets
+from gpu_gbm.data.files.any_width import expected_in
 from gpu_gbm.data.files.censoring import bound_fields
 from gpu_gbm.data.files.column_roles import BY_NAME, ignored_positions, label_position, position_for
 from gpu_gbm.data.files.csv_fields import Typed, as_codes, plain_numbers, relabelled
@@ -71,6 +73,8 @@ def training_features(file: FileTable | LibSvm, settings: Settings, keep_ignored
 
 def matched_features(file: FileTable | LibSvm, settings: Settings, expected: Expected) -> Features:
     """Just the `expected` features, in their order, each read as what it was in training."""
+    if settings.get("predict_disable_shape_check"):
+        expected = expected_in(file, expected)
     schema = expected.schema
     width = len(schema.names)
     if isinstance(file, LibSvm):
@@ -126,7 +130,7 @@ def as_floats(column: pa.ChunkedArray, where: str) -> HostArray:
 
 def other_fields(file: FileTable | LibSvm, settings: Settings) -> dict[str, HostArray]:
     """A Dataset's fields other than the label. A column wins over a side file."""
-    fields = {}
+    fields = offsets.for_training(file, settings)
     if isinstance(file, LibSvm):
         for name in (
             "weight_column",
@@ -138,15 +142,15 @@ def other_fields(file: FileTable | LibSvm, settings: Settings) -> dict[str, Host
             if settings.get(name):
                 raise InputError(f"{name} does not apply to {file.path}, which is LibSVM.")
         if len(file.query_ids):
-            fields["group"] = _query_sizes(pa.chunked_array([file.query_ids]), f"{file.path}: qid")
+            fields |= _queries(pa.chunked_array([file.query_ids]), f"{file.path}: qid")
     else:
         if (weight := position_for(file, settings, "weight_column")) is not None:
             fields["weight"] = _numbers(file, weight)
         if (group := position_for(file, settings, "group_column")) is not None:
-            fields["group"] = _query_sizes(_ids(file.table[group]), file.describe(group))
+            fields |= _queries(_ids(file.table[group]), file.describe(group))
         fields |= bound_fields(file, settings, _numbers)
     for field, path in side_files(file.path).items():
-        if field not in fields:
+        if field not in fields and not (field == "group" and "qid" in fields):
             log.info(f"Reading the {field} from {path}")
             fields[field] = _positions(path) if field == "position" else _side_file(path)
     return fields
@@ -214,16 +218,12 @@ def _side_file(path: Path) -> HostArray:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _query_sizes(ids: pa.ChunkedArray, where: str) -> HostArray:
+def _queries(ids: pa.ChunkedArray, where: str) -> dict[str, HostArray]:
+    """The `group` if each query's rows lie together, and otherwise the `qid`."""
     if ids.null_count:
         raise InputError(f"{where} is empty in row {pc.index(ids.is_null(), True).as_py() + 1}.")
     runs = np.asarray(pc.index_in(ids, pc.unique(ids)).to_numpy())  # numbered as they first appear
-    if (returns := np.flatnonzero(runs[1:] < runs[:-1]) + 1).size:
-        raise InputError(
-            f"{where} has query {ids[returns[0]]} again in row {returns[0] + 1}. "
-            "Sort the rows, so that each query's are together."
-        )
-    return np.bincount(runs)
+    return {"qid": ids.to_numpy()} if np.any(runs[1:] < runs[:-1]) else {"group": np.bincount(runs)}
 
 
 def _by_name(file_table: FileTable, expected: Expected) -> dict[int, int]:

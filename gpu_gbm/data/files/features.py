@@ -11,6 +11,13 @@ from gpu_gbm.model.schema import UNUSED, Schema
 
 type Settings = Mapping[str, Any]  # the parameters that are set, by canonical name
 
+OFFSET_PARAMETERS = ("offset_column", "exposure_column")
+# These name columns that are neither the label nor features.
+FIELD_PARAMETERS = (
+    *("weight_column", "group_column", "event_column", "upper_bound_column"),
+    *OFFSET_PARAMETERS,
+)
+
 
 @dataclass(frozen=True)
 class Expected:

@@ -14,10 +14,7 @@ from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import canonical
 
-COLUMN_PARAMETERS = (
-    *("label_column", "weight_column", "group_column", "ignore_column"),
-    *("event_column", "upper_bound_column"),
-)
+COLUMN_PARAMETERS = ("label_column", "ignore_column", *FIELD_PARAMETERS)
 FILE_PARAMETERS = ("header", "encoding", *COLUMN_PARAMETERS)
 
 
@@ -44,23 +41,30 @@ def split_settings(model: Model, given: Settings) -> tuple[dict[str, Any], dict[
     reading = {name: model.parameters.get(name, "") for name in COLUMN_PARAMETERS}
     others = canonical(given)
     reading |= {name: others.pop(name) for name in FILE_PARAMETERS if name in others}
-    return reading, others
+    return reading | {
+        "predict_disable_shape_check": others.get("predict_disable_shape_check")
+    }, others
 
 
 def rows_to_predict(
-    data: Any, model: Model, given: Settings, verbosity: int
-) -> tuple[Matrix | Batches, dict[str, Any]]:
-    """Also those of the `given` parameters that are not about the file."""
-    from gpu_gbm.data.files import contents, formats
+    data: Any, model: Model, given: Settings, verbosity: int, init_score: Any
+) -> tuple[Matrix | Batches, dict[str, Any], Any]:
+    """Also the `given` parameters that are not about the file, and `init_score` or the file's."""
+    from gpu_gbm.data.files import contents, formats, offsets
 
     paths = _paths(data)
     (reading, others) = split_settings(model, given)
     if _is_saved(paths):
-        return binary.load(paths[0])["data"], others
+        saved = binary.load(paths[0])
+        if init_score is None:
+            init_score = offsets.of_saved(paths[0], saved, reading)
+        return saved["data"], others, init_score
     expected = Expected.by(model)
     with log.verbosity(others.get("verbosity", verbosity)):
         file = formats.open_data(paths, reading, expected.names)
-        return data_of(contents.matched_features(file, reading, expected)), others
+        if init_score is None:
+            init_score = offsets.for_prediction(file, reading, model.schema)
+        return data_of(contents.matched_features(file, reading, expected)), others, init_score
 
 
 @dataclass(eq=False)

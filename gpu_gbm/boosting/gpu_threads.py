@@ -93,7 +93,7 @@ class ThreadComm:
             self.check()
 
 
-class GpuTeam:
+class GpuThreads:
     """Fits on the same GPUs, such as the folds of `cv`, share a team and take turns.
 
     That is because a GPU can safely have only one NCCL communicator. It goes with the last fit.
