@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.backend.tree.state import FORCED_ORDER
 
 from ..jit import helper, kernel
 
 
 @helper
 def _precedes(nodes: HostArray, first: int, second: int, is_depthwise: bool) -> bool:
-    """LightGBM's order: the larger gain, then the lower feature, then the lower leaf."""
+    """LightGBM's order: forced splits, then the larger gain, the lower feature, the lower leaf."""
     a, b = nodes[first], nodes[second]
+    if a.forced != b.forced:
+        return bool(np.uint32(a.forced) < np.uint32(b.forced))
     if is_depthwise and a.depth != b.depth:
         return bool(a.depth < b.depth)
     if a.split.gain != b.split.gain:
@@ -52,8 +57,9 @@ def commit_best_first(
 ) -> int:
     """Commit splits until the next one's children are not known yet, and return that node.
 
-    Returns -1 once the tree is finished. The heap holds the tree's leaves that can split. If not
-    -1, `single` has just been searched by itself: the root, or once again the best leaf.
+    Returns -1 once the tree is finished. The heap holds the tree's leaves that can split or are
+    forced to. If not -1, `single` has just been searched by itself: the root, or once again the
+    best leaf.
     """
     is_depthwise = params.is_depthwise != 0
     first = single
@@ -62,7 +68,7 @@ def commit_best_first(
         if newcomers and state.heap_size:
             _pop(state, heap, nodes, is_depthwise)  # the leaf that they replace
         for id_ in range(first, first + newcomers):
-            if nodes[id_].split.gain > 0:
+            if nodes[id_].split.gain > 0 or nodes[id_].forced >= 0:
                 _push(state, heap, nodes, id_, is_depthwise)
         if state.leaves == params.num_leaves or not state.heap_size:
             return -1
@@ -107,6 +113,7 @@ def write_tree(
             internal.default_left, internal.set_size = split.default_left, split.set_size
             internal.left = _number(nodes[node.child])
             internal.right = _number(nodes[node.child + 1])
+            internal.is_forced = split.order == FORCED_ORDER
             for member in range(split.set_size):
                 sets[node.internal, member] = node_sets[id_, member]
         elif node.leaf >= 0:

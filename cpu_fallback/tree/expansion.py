@@ -20,6 +20,7 @@ from ..jit import kernel
 from ..spin_barrier import PHASE, enter, have_all_left, leave, open_phase, run_in_phases
 from ..threads import Threads
 from .binned import BinMatrix
+from .count_unpaid import count_unpaid
 from .find_splits import Searching
 from .histogram import Source
 from .node_sampling import sample_features
@@ -44,6 +45,7 @@ from .tiles import Tiles, clear_slots, work_on_tiles
 ROW_EFFORT, INDEX_EFFORT, HIST_BIN_EFFORT = 20, 2, 4
 LONG_EFFORT = 100_000_000  # Ctrl-C should not wait for more
 LOCKS = 1024
+COUNTED_PER_THREAD = 200_000  # rows; fewer do not pay for waking one
 WHOLE_TREES, STEP_BY_STEP = -2, -3  # in place of a last phase; the latter lets Ctrl-C in
 
 
@@ -133,14 +135,18 @@ class ExpansionLoop:
         settings = fixtures.settings
         features = fixtures.matrix.features
         count = len(group.classes)
-        no_params = np.empty(0, FEATURE_PARAMS)
+        self._unpaid = group.unpaid
+        own = settings if group.feature_params is None else group
         self._trees = Trees(
             params=settings.params,
             sizes=fixtures.sizes,
             features=features,
-            feature_params=no_params
-            if settings.feature_params is None
-            else settings.feature_params,
+            feature_params=np.empty(0, FEATURE_PARAMS)
+            if own.feature_params is None
+            else own.feature_params,
+            forced_splits=settings.forced_splits
+            if group.forced_splits is None
+            else group.forced_splits,
             interaction_groups=settings.interaction_groups,
             queue=np.zeros(1, np.int64),
             masks=np.ones((count, len(features)), bool)
@@ -173,7 +179,7 @@ class ExpansionLoop:
             Partitioning(fixtures.matrix, *listed, *partitioned),
             Tiles(*schedule[:3], *values, np.zeros(LOCKS, np.int64)),
             fixtures.source,
-            Searching(schedule.features, *found, arrays["feature_gains"]),
+            Searching(schedule.features, *found, arrays["feature_gains"], arrays["unpaid_counts"]),
         )
 
         share = (settings.tree_features or len(features)) / len(features)
@@ -187,7 +193,7 @@ class ExpansionLoop:
         )
 
     def run(self, learner: FeatureParallel | None) -> None:
-        if not learner:
+        if not learner and self._unpaid is None:
             is_long = self._effort > LONG_EFFORT
             self._run_phases(self._trees, PLANNING, STEP_BY_STEP if is_long else WHOLE_TREES)
             return
@@ -195,7 +201,27 @@ class ExpansionLoop:
             self._run_phases(self._trees, PLANNING, BUILDING)
             if self._trees.states["done"].all():
                 return
-            learner.search(self, self._trees.states["jobs"].tolist())
+            if self._unpaid is not None:
+                self._count_unpaid(self._unpaid)
+            if learner:
+                learner.search(self, self._trees.states["jobs"].tolist())
+            else:
+                self._run_phases(self._trees, SEARCHING, SEARCHING)
+
+    def _count_unpaid(self, unpaid: HostArray) -> None:
+        trees, rows = self._trees, self._work.rows
+        jobs = trees.jobs[0, : trees.states["jobs"][0]]
+        counts = self._arrays["unpaid_counts"][0, : len(jobs)]
+        shares = [np.zeros_like(counts)]
+
+        def count(begin: int, end: int) -> None:
+            shares.append(share := np.zeros_like(counts))
+            count_unpaid(trees.nodes[0], jobs, rows, unpaid, begin, end, share)
+
+        if len(rows.sample):
+            self._fixtures.threads.split(count, len(rows.sample), COUNTED_PER_THREAD)
+        counts[...] = sum(shares)
+        self._fixtures.settings.row_comm.allreduce(counts)
 
     def find_best_splits(self, params: HostArray) -> None:
         self._run_phases(self._trees._replace(params=params), SEARCHING, SEARCHING)

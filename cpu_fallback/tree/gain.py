@@ -40,6 +40,7 @@ class SplitEvaluator(NamedTuple):
     feature: int
     is_constrained: bool  # whether more than L1 and L2 act on outputs and gains
     feature_contri: float
+    penalty: float  # CEGB's, on each of its candidates
     monotone: int
     random_number: int  # picks the one candidate of an extra tree; -1: all are tried
 
@@ -153,11 +154,18 @@ def is_enough(evaluator: SplitEvaluator, side: Sums) -> bool:
 @helper
 def gain_of(evaluator: SplitEvaluator, left: Sums, l2: float, base: float) -> float:
     """The gain of sending `left` to the left; 0 if that is not allowed or not worth it."""
-    params, search = evaluator.params, evaluator.search
-    right = minus(search.total, left)
-    scales = search.gradient_scale, search.hessian_scale
+    right = minus(evaluator.search.total, left)
     if not (is_enough(evaluator, left) and is_enough(evaluator, right)):
         return 0.0
+    return gain_of_any_size(evaluator, left, right, l2, base)
+
+
+@helper
+def gain_of_any_size(
+    evaluator: SplitEvaluator, left: Sums, right: Sums, l2: float, base: float
+) -> float:
+    params, search = evaluator.params, evaluator.search
+    scales = search.gradient_scale, search.hessian_scale
     a, b = side_of(params, scales, left, l2), side_of(params, scales, right, l2)
     if a[1] <= 0 or b[1] <= 0:
         return 0.0
@@ -170,14 +178,16 @@ def gain_of(evaluator: SplitEvaluator, left: Sums, l2: float, base: float) -> fl
     gain = _score(a, a_output) + _score(b, b_output) - base
     if evaluator.monotone * (b_output - a_output) < 0 or not gain > search.noise:
         return 0.0
-    return gain * evaluator.feature_contri * (search.monotone_factor if evaluator.monotone else 1.0)
+    gain = max(gain * evaluator.feature_contri - evaluator.penalty, 0.0)
+    return gain * (search.monotone_factor if evaluator.monotone else 1.0)
 
 
 @helper
 def score_to_beat(evaluator: SplitEvaluator, best: Any) -> float:
     """The score that a numerical split needs to beat `best`, over the gradient scale squared."""
     base = evaluator.search.bases[0]
-    needed = best.gain / evaluator.feature_contri if best.gain > 0 else 0.0
+    needed = best.gain + evaluator.penalty
+    needed = needed / evaluator.feature_contri if needed > 0 else 0.0
     return (
         base + needed - ROUNDING_MARGIN * (abs(base) + needed)
     ) / evaluator.search.gradient_scale**2

@@ -22,7 +22,7 @@ def can_split(limits: Limits, sums: Sums, depth: int) -> bool:
     is_large = (
         sums[2] // 2 >= params.min_data_in_leaf and hessian >= 2 * params.min_sum_hessian_in_leaf
     )
-    return bool(is_large and depth < params.max_depth)
+    return bool((is_large or depth < params.forced_depth) and depth < params.max_depth)
 
 
 @helper

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.tree.state import BUILD, STORED, SUBTRACT
+from gpu_gbm.backend.tree.state import BUILD, FORCED_ORDER, STORED, SUBTRACT
 
 from ..jit import helper, subroutine
 from .best_first import commit_best_first
@@ -70,6 +70,8 @@ def _child_outputs(limits: Limits, features: HostArray, node: Any) -> tuple[floa
     params = limits.params
     scales = limits.state.gradient_scale, limits.state.hessian_scale
     l2 = children_l2(params, features[node.split.feature])
+    if node.split.order == FORCED_ORDER:
+        l2 = params.lambda_l2
     parent = node.output, node.low, node.high
     sums = read_sums(node.split.left)
     left = side_of(params, scales, sums, l2)
@@ -84,7 +86,7 @@ def _start_node(node: Any, sums: Sums, output: float, low: float, high: float) -
     node.low = low
     node.high = high
     node.split.gain = node.child = node.rows = node.depth = 0
-    node.parent = node.internal = node.leaf = node.slot = -1
+    node.parent = node.internal = node.leaf = node.slot = node.forced = -1
 
 
 @helper
@@ -113,6 +115,9 @@ def _expand(trees: Trees, tree: int, limits: Limits, task: Any, free_slots: Host
         node.key = child_key(parent.key, side)
         node.parent = task.node
         node.depth = parent.depth + 1
+        if parent.forced >= 0:
+            forced = trees.forced_splits[parent.forced]
+            node.forced = forced.right if side else forced.left
         node.anchor = first_row(task.node + 0, parent) + side * parent.rows
         bound = (
             outputs[1 - side] if limits.params.is_intermediate else (outputs[0] + outputs[1]) / 2
@@ -162,6 +167,16 @@ def _is_outdated(trees: Trees, limits: Limits, nodes: HostArray, id_: int) -> bo
     return bool(min(left, right) < nodes[id_].low or max(left, right) > nodes[id_].high)
 
 
+@helper
+def _is_released(state: Any, node: Any) -> bool:
+    """Free a leaf of its forced split if that, or an earlier one, gains nothing; and tell."""
+    if node.forced < 0 or (node.split.gain > 0 and not state.forcing_ended):
+        return False
+    state.forcing_ended = True
+    node.forced = -1
+    return True
+
+
 @subroutine
 def plan(trees: Trees, work: Planning, size: int, items: HostArray) -> bool:
     """Commit each tree's known splits and write its next work, while the other threads wait.
@@ -194,13 +209,18 @@ def plan(trees: Trees, work: Planning, size: int, items: HostArray) -> bool:
         if is_new:
             _start_tree(limits, nodes[0], trees.node_groups[tree, 0], free_slots, size)
             nodes[0].key = work.keys[tree]
+            nodes[0].forced = 0 if len(trees.forced_splits) else -1
         next_best = (
             0 if is_new else commit_best_first(params, state, work.heap[tree], nodes, single)
         )
         if next_best < 0:
             state.done = True
             work.last_cutoffs[tree] = state.cutoff
-        elif is_new or (params.is_intermediate and _is_outdated(trees, limits, nodes, next_best)):
+        elif (
+            is_new
+            or _is_released(state, nodes[next_best])
+            or (params.is_intermediate and _is_outdated(trees, limits, nodes, next_best))
+        ):
             node = nodes[next_best]
             mode = mode_from_rows(limits, read_sums(node.sums), node.depth + 0)
             jobs[0].mode = STORED if node.slot >= 0 else mode

@@ -39,6 +39,9 @@ def speculate(
     Returns how many. `tally` is scratch, for each bucket's uncommitted and unexpanded nodes.
     """
     params, state = limits.params, limits.state
+    tasks[0].node = next_best
+    if nodes[next_best].forced >= 0:  # gains do not tell what comes next
+        return 1
     remaining = params.num_leaves - state.leaves
     top = nodes[next_best].split.gain
     used = 0
@@ -60,7 +63,6 @@ def speculate(
         ahead, waiting = ahead + tally[bucket, 0], waiting + tally[bucket, 1]
         tally[bucket, 0] = tally[bucket, 1] = 0
 
-    tasks[0].node = next_best
     picks = 1
     for id_ in range(state.nodes):
         wanted = id_ != next_best and not nodes[id_].child and nodes[id_].bucket < buckets

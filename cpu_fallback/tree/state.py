@@ -20,6 +20,7 @@ class Trees(NamedTuple):
     features: HostArray
     feature_params: HostArray  # empty if there are none
     interaction_groups: HostArray
+    forced_splits: HostArray
     queue: HostArray  # counts the items that threads have claimed in this phase
     states: HostArray
     nodes: HostArray

@@ -12,7 +12,9 @@ struct Summary {
 };
 
 __device__ inline Summary summary_of(const TreeParams& params, const Node& node) {
-  const u32 priority = params.is_depthwise ? ~node.depth : __double2hiint(node.split.gain) + 1;
+  if (is_forced(node)) return {~(u32)node.forced, node.child};  // only these have the top bit
+  const u32 priority =
+      params.is_depthwise ? ~node.depth & ~0U >> 1 : __double2hiint(node.split.gain) + 1;
   return {node.split.gain > 0 ? priority : 0, node.child};
 }
 
@@ -155,7 +157,8 @@ __device__ inline void write_tree(Tree tree) {
           split.default_left,
           split.set_size,
           number(node.child),
-          number(node.child + 1)};
+          number(node.child + 1),
+          has_forced_threshold(split)};
       // Positive floats are ordered as their bits are.
       atomicMin((i64*)&tree.state().cutoff, __double_as_longlong(split.gain));
       int* set =

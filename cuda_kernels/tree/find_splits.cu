@@ -1,6 +1,7 @@
 // Finds each new node's best split in each tile. The larger child's histogram is made on the way.
 
 #include "tree/categorical.cuh"
+#include "tree/forced.cuh"
 #include "tree/histogram.cu"
 #include "tree/node_sampling.cu"
 #include "tree/numerical.cuh"
@@ -49,6 +50,17 @@ struct SearchScratch {
   Candidate warp_bests[SEARCH_WARPS];
 };
 
+// What CEGB takes off the gain of any split of a job's `node` by `feature`.
+__device__ inline double penalty_of(const Growth& growth, int job, const Node& node, int feature) {
+  const FeatureParams& own = growth.feature_params[feature];
+  const double coupled =
+      is_forced(node) ? growth.forced_splits[node.forced].coupled_penalty : own.coupled_penalty;
+  const i64 at = (i64)job * growth.data.feature_count + feature;
+  const double lazy = growth.unpaid ? own.lazy_penalty * growth.unpaid_counts[at] : 0;
+  const TreeParams& params = growth.params;
+  return params.cegb_tradeoff * (params.cegb_penalty_split * node.sums.n + coupled + lazy);
+}
+
 template <int FEATURE_THREADS, class Histogram>
 __device__ inline void search_feature(const Growth& growth, SearchScratch& scratch,
                                       Histogram histogram, TileFeature listed, Candidate& best) {
@@ -62,14 +74,25 @@ __device__ inline void search_feature(const Growth& growth, SearchScratch& scrat
       feature.first_hist_bin >= growth.sizes.end_searched)
     return;
   histogram.template prepare<FEATURE_THREADS>(feature);
-  if (!is_sampled(tree, id, node.feature_cut, listed.feature)) return;
+  int threshold = BEST_THRESHOLD;
+  if (is_forced(node)) {
+    if (listed.feature != growth.forced_splits[node.forced].feature) return;
+    if (growth.params.is_voting)  // elects it, as no other feature gets a vote
+      return store_relaxed(tree.feature_gain(job, listed.feature), 1.0);
+    threshold = growth.forced_splits[node.forced].threshold;
+  } else if (!is_sampled(tree, id, node.feature_cut, listed.feature)) {
+    return;
+  }
   if (growth.feature_gains && load_relaxed(tree.feature_gain(job, listed.feature)) < 0) return;
   const auto bins =
       bins_of<FEATURE_THREADS>(histogram, histogram.first(feature, listed), feature, search.total);
-  if (search.total.n - bins.most_freq.n < growth.params.min_data_in_leaf) return;
 
   SplitEvaluator evaluator = {growth.params, search, listed.feature};
   if (IS_CONSTRAINED) evaluator.constraints = growth.feature_params[listed.feature];
+  if (threshold != BEST_THRESHOLD)
+    return try_forced<FEATURE_THREADS>(evaluator, feature, bins, threshold, best);
+  if (search.total.n - bins.most_freq.n < growth.params.min_data_in_leaf) return;
+  if (HAS_CEGB) evaluator.penalty = penalty_of(growth, job, node, listed.feature);
   if (evaluator.tries_one())
     evaluator.random_number =
         random_bits(node.key ^ growth.params.extra_trees_key, listed.feature) >> 32;
@@ -93,6 +116,7 @@ __device__ inline Split complete(const Growth& growth, const SearchScratch& scra
     if (listed.feature == winner.feature) first = histogram.first(feature, listed);
   }
   const auto bins = bins_of<WARP>(histogram, warp_sum(first), feature, scratch.search.total);
+  if (has_forced_threshold(winner)) return forced_split(feature, bins, winner, set);
   if (HAS_CATEGORICAL && feature.categorical)
     return categorical_split(growth.params, scratch.search, feature, bins, winner, set);
   return numerical_split(scratch.search, feature, bins, winner);

@@ -2,6 +2,13 @@
 
 #include "tree/sums.cuh"
 
+__device__ inline bool is_forced(const Node& node) { return HAS_FORCED_SPLITS && node.forced >= 0; }
+
+// `AnySplit` is a Split or a Candidate.
+template <class AnySplit> __device__ inline bool has_forced_threshold(const AnySplit& split) {
+  return HAS_FORCED_SPLITS && split.order == FORCED_ORDER;
+}
+
 // A node's sums as real numbers: the gradient after L1 shrinking, and the hessian plus L2.
 struct Side {
   double gradient, hessian;
@@ -105,6 +112,7 @@ struct SplitEvaluator {
   int feature;
   FeatureParams constraints;
   u32 random_number;  // picks the one candidate of an extra tree
+  double penalty;     // CEGB's, on each of its candidates
 
   __device__ bool tries_one() const { return IS_CONSTRAINED && params.extra_trees_key; }
 
@@ -118,6 +126,10 @@ struct SplitEvaluator {
     forget_loads();
     const Sums right = search.total - left;
     if (!is_enough(left) || !is_enough(right)) return 0;
+    return gain_of_any_size(left, right, l2, is_categorical);
+  }
+
+  __device__ double gain_of_any_size(Sums left, Sums right, double l2, bool is_categorical) const {
     const double left_h = left.h * search.hessian_scale, right_h = right.h * search.hessian_scale;
     const Side a = side_of(params, left.g * search.gradient_scale, left_h, left.n, l2);
     const Side b = side_of(params, right.g * search.gradient_scale, right_h, right.n, l2);
@@ -133,10 +145,12 @@ struct SplitEvaluator {
       score = (a.gradient * a.gradient * b.hessian + b.gradient * b.gradient * a.hessian) /
               (a.hessian * b.hessian);
     }
-    const double gain = score - search.bases[is_categorical];
+    double gain = score - search.bases[is_categorical];
     if (!(gain > search.noise)) return 0;
     if (!IS_CONSTRAINED) return gain;
-    return gain * constraints.feature_contri * (constraints.monotone ? search.monotone_factor : 1);
+    gain *= constraints.feature_contri;
+    if (HAS_CEGB) gain = fmax(gain - penalty, 0.0);
+    return gain * (constraints.monotone ? search.monotone_factor : 1);
   }
 };
 

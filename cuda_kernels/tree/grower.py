@@ -32,11 +32,10 @@ class CudaGrower:
         lanes = TILE if fits else STRIP
         self._tile_bytes = channels * 4 * NARROW_BINS * lanes
         has_categorical = bool(data.layout.features["categorical"].any())
-        is_constrained = settings.feature_params is not None
-        self._in_graph = settings.comm.count == 1 and while_graph.is_supported()
-        self._source = growth_source(
-            settings.constant_hessian, has_categorical, is_constrained, lanes, self._in_graph
-        )
+        self._counts_unpaid = settings.has_lazy_penalty
+        pauses = settings.comm.count > 1 or self._counts_unpaid
+        self._in_graph = not pauses and while_graph.is_supported()
+        self._source = growth_source(settings, has_categorical, lanes, self._in_graph)
 
         free = gpu.free_bytes()
         traits = Traits(
@@ -106,6 +105,8 @@ class CudaGrower:
             shapes["mark_rows"] = 2 * processors, ROW_THREADS
         if self._settings.params["node_features"][0]:
             shapes["sample_features"] = 2 * processors, ROW_THREADS
+        if self._counts_unpaid:
+            shapes["count_unpaid"] = over_rows
         if self._settings.row_comm.count > 1:
             shapes["recut_jobs"] = trees, BUCKETS
         return {
@@ -130,7 +131,7 @@ class CudaGrower:
         return self._gpu.capture(start), loop, launches["assign_leaves"]
 
     def _run_in_steps(self, fields: dict[str, int]) -> None:
-        """The same kernels with a wait after each step: for other workers, or an old driver."""
+        """The same kernels with a wait after each step: for workers, counts or an old driver."""
         memory = self._memory
         row_comm = self._settings.row_comm
         trees = fields["trees"]
@@ -150,6 +151,13 @@ class CudaGrower:
         while not (states := memory.results().read()["states"][:trees])["done"].all():
             for launch in _among(launches, *_BUILDING):
                 launch()
+            if self._counts_unpaid:
+                counts = memory.arrays["unpaid_counts"].view(np.int32)
+                counts.fill(0)
+                launches["count_unpaid"]()
+                row_comm.allreduce(
+                    counts[: int(states["jobs"][0]) * len(self._data.layout.features)]
+                )
             if self._learner:
                 self._learner.search(paused, states["jobs"].tolist())
             else:

@@ -4,7 +4,9 @@
 
 __device__ inline bool can_split(Tree tree, Sums sums, int depth) {
   const TreeParams& params = tree.growth.params;
-  return depth < params.max_depth && sums.n / 2 >= params.min_data_in_leaf &&
+  if (depth >= params.max_depth) return false;
+  if (HAS_FORCED_SPLITS && depth < params.forced_depth) return true;
+  return sums.n / 2 >= params.min_data_in_leaf &&
          sums.h * tree.state().hessian_scale >= 2 * params.min_sum_hessian_in_leaf;
 }
 

@@ -5,7 +5,7 @@ import numpy as np
 from gpu_gbm.backend.binning import binned
 from gpu_gbm.backend.records import record
 from gpu_gbm.backend.tree import state, tiles
-from gpu_gbm.backend.tree.grower import TREE_PARAMS
+from gpu_gbm.backend.tree.grower import BEST_THRESHOLD, TREE_PARAMS, GrowthSettings
 from gpu_gbm.backend.tree.workspace import BUFFER_TYPES
 
 from ..source import c_type, pointer, source
@@ -38,6 +38,8 @@ GROWTH = record(
     sample_size=pointer("const int"),
     masks=pointer("const bool"),
     keys=pointer("const unsigned long long"),
+    forced_splits=pointer("const ForcedSplit"),
+    unpaid=pointer("const unsigned long long"),
     last_cutoffs=pointer("double"),
     condition=np.uint64,  # of the graph that repeats the expansion steps
     # The schedule, and the one-byte columns in its order.
@@ -59,7 +61,7 @@ GROWTH = record(
 
 
 def growth_source(
-    constant_hessian: bool, has_categorical: bool, is_constrained: bool, lanes: int, in_graph: bool
+    settings: GrowthSettings, has_categorical: bool, lanes: int, in_graph: bool
 ) -> str:
     """All growth kernels, with the constants that they share with the CPU."""
     shared = {
@@ -68,20 +70,25 @@ def growth_source(
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float)
     }
+    has_cegb = settings.has_feature_penalties or settings.params["cegb_penalty_split"][0] > 0
     return source(
         "tree/find_splits.cu",
         "tree/compact.cu",
         "tree/partition.cu",
         "tree/plan.cu",
         "tree/assign_leaves.cu",
-        CONSTANT_HESSIAN=int(constant_hessian),
+        *["tree/count_unpaid.cu"] if has_cegb else [],
+        CONSTANT_HESSIAN=int(settings.constant_hessian),
         HAS_CATEGORICAL=int(has_categorical),
-        IS_CONSTRAINED=int(is_constrained),
+        IS_CONSTRAINED=int(settings.feature_params is not None),
+        HAS_FORCED_SPLITS=int(len(settings.forced_splits) > 0 or settings.has_coupled_penalty),
+        HAS_CEGB=int(has_cegb),
         IN_WHILE_GRAPH=int(in_graph),
         LANES=lanes,
         ROW_THREADS=ROW_THREADS,
         BUILD_THREADS=BUILD_THREADS,
         SEARCH_THREADS=SEARCH_THREADS,
         PARTITION_CHUNK=PARTITION_CHUNK,
+        BEST_THRESHOLD=BEST_THRESHOLD,
         **shared,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_gbm.backend.binning.binned import BinnedData, padded_row_bytes
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.backend.tree.grower import GrowthSettings, TreeGroup
+from gpu_gbm.backend.tree.grower import FORCED_SPLIT, GrowthSettings, TreeGroup
 from gpu_gbm.backend.tree.workspace import MAX_COPIED_COLUMNS, ZEROED, Workspace
 
 from ..runtime import Gpu
@@ -76,10 +76,16 @@ class Memory:
         self.arrays["interaction_groups"] = gpu.upload(settings.interaction_groups)
         if settings.feature_params is not None:
             self.arrays["feature_params"] = gpu.upload(settings.feature_params)
+        forced = settings.forced_splits
+        self._forced_splits = gpu.upload(forced) if len(forced) else None
+        if settings.has_coupled_penalty:  # a group may then force any of a tree's splits
+            size = int(settings.params["num_leaves"][0]) * FORCED_SPLIT.itemsize
+            self._group_forced_splits = gpu.xp.empty(size, np.uint8)
 
         trees = self._workspace.group_size
         full = self._workspace.scheduler.full
-        kept = min(settings.tree_features or layout.narrow_columns, layout.narrow_columns)
+        kept = (settings.tree_features or layout.narrow_columns) + len(set(forced["feature"]))
+        kept = min(kept, layout.narrow_columns)
         row_bytes = padded_row_bytes(kept)
         pays = row_bytes <= 0.75 * layout.row_bytes and data.narrow.size >= MIN_COMPACTED_BYTES
         self.compacts = pays and trees * data.rows * row_bytes <= spare_bytes
@@ -105,6 +111,11 @@ class Memory:
                 schedule = self._workspace.scheduler.sampled(group.features)
                 for name, part in zip(SCHEDULE, schedule, strict=True):
                     gpu.write(self.arrays[name], part)
+        if group.feature_params is not None:
+            gpu.write(self.arrays["feature_params"], group.feature_params)
+        forced_splits = self._forced_splits
+        if group.forced_splits is not None:
+            gpu.write(forced_splits := self._group_forced_splits, group.forced_splits)
         offset = first * self._data.rows * 4
         return {
             "trees": len(group.classes),
@@ -114,6 +125,8 @@ class Memory:
             "sample_size": gpu.address(group.rows and group.rows.size),
             "masks": 0 if group.features is None else gpu.address(self._masks),
             "keys": 0 if group.keys is None else gpu.address(self._keys),
+            "forced_splits": gpu.address(forced_splits),
+            "unpaid": gpu.address(group.unpaid),
             "last_cutoffs": gpu.address(self._cutoffs) + first * 8,
         }
 

@@ -35,7 +35,9 @@ __device__ inline void collect_splits(Tree tree) {
 
 __device__ inline double output_of_child(Tree tree, const Node& parent, int side) {
   const TreeParams& params = tree.growth.params;
-  const double l2 = children_l2(params, tree.growth.data.features[parent.split.feature]);
+  const double l2 = has_forced_threshold(parent.split)
+                        ? params.lambda_l2
+                        : children_l2(params, tree.growth.data.features[parent.split.feature]);
   return child_output(params, side_of(params, tree.state(), child_sums(parent, side), l2),
                       {parent.output, parent.low, parent.high});
 }
@@ -46,7 +48,7 @@ __device__ inline void start_node(Node& node, Sums sums, double output, double l
   node.low = low;
   node.high = high;
   node.split.gain = node.child = node.depth = node.rows = 0;
-  node.parent = node.internal = node.leaf = node.slot = -1;
+  node.parent = node.internal = node.leaf = node.slot = node.forced = -1;
 }
 
 // Writes child `id`, all but its slot.
@@ -59,6 +61,10 @@ __device__ inline void make_child(Tree tree, int parent_id, int side, int id, do
   node.key = child_key(parent.key, side);
   node.parent = parent_id;
   node.depth = parent.depth + 1;
+  if (is_forced(parent)) {
+    const ForcedSplit& forced = growth.forced_splits[parent.forced];
+    node.forced = side ? forced.right : forced.left;
+  }
   node.anchor = first_row(parent_id, parent) + side * parent.rows;
   if (const int monotone =
           IS_CONSTRAINED ? growth.feature_params[parent.split.feature].monotone : 0) {
@@ -134,6 +140,16 @@ __device__ inline bool is_outdated(Tree tree, int id) {
   return __syncthreads_or(output < node.low || output > node.high);
 }
 
+// Frees a leaf of its forced split if that, or an earlier one, gains nothing; and tells. The whole
+// block calls it.
+__device__ inline bool is_released(Tree tree, int id) {
+  Node& node = tree.nodes()[id];
+  const bool fails = is_forced(node) && (node.split.gain <= 0 || tree.state().forcing_ended);
+  __syncthreads();
+  if (fails && threadIdx.x == 0) tree.state().forcing_ended = true, node.forced = -1;
+  return fails;
+}
+
 // Makes each root, whose sums `quantize` has left in place, and its job. A block owns a tree, and
 // touches no other's state.
 extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth) {
@@ -150,6 +166,8 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth)
     root.leaf = 0;
     root.rows = root.anchor = tree.sample_size();
     root.key = growth.keys ? growth.keys[tree.index] : 0;
+    root.forced = growth.forced_splits ? 0 : -1;
+    state.forcing_ended = false;
     state.nodes = state.leaves = 1;
     state.free_slots = growth.sizes.slots;
     state.cutoff = infinity();
@@ -173,7 +191,8 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
   const int next_best = commit_best_first(tree);
   if (threadIdx.x == 0) ++state.expansion_steps;
   if (next_best >= 0) {
-    if (IS_CONSTRAINED && growth.params.is_intermediate && is_outdated(tree, next_best))
+    if ((HAS_FORCED_SPLITS && is_released(tree, next_best)) ||
+        (IS_CONSTRAINED && growth.params.is_intermediate && is_outdated(tree, next_best)))
       return search_one_node(tree, next_best);
     return expand(tree, picked, speculate(tree, next_best, picked));
   }

@@ -1,5 +1,6 @@
 // Picks the nodes to expand next. A wrong pick costs time, and cannot change the tree.
 
+#include "tree/gain.cuh"
 #include "tree/state.cuh"
 
 // A node joins the tree no sooner than the smallest gain on its way up to a committed split allows.
@@ -20,6 +21,11 @@ __device__ inline int speculate(Tree tree, int next_best, int* picked) {
   __shared__ int uncommitted[BUCKETS], unexpanded[BUCKETS];
   const Growth& growth = tree.growth;
   Node* nodes = tree.nodes();
+  if (threadIdx.x == 0) picked[0] = next_best;
+  if (is_forced(nodes[next_best])) {  // gains do not tell what comes next
+    __syncthreads();
+    return 1;
+  }
   const int count = tree.state().nodes, remaining = growth.params.num_leaves - tree.state().leaves;
   // Enough nodes must stay free to finish one split at a time.
   const int capacity = (growth.sizes.max_nodes - count) / 2 - remaining + 1;
@@ -45,7 +51,6 @@ __device__ inline int speculate(Tree tree, int next_best, int* picked) {
       __syncthreads_count(ahead * growth.sizes.speculation_factor < remaining && waiting < limit);
 
   int picks = 1;
-  if (threadIdx.x == 0) picked[0] = next_best;
   for (int first = 0; first < count && picks < limit; first += BUCKETS) {
     const int id = first + threadIdx.x;
     const bool wanted =

@@ -22,11 +22,14 @@ TREE_PARAMS = record(
     path_smooth=np.float64,
     monotone_penalty=np.float64,  # monotone splits above this depth keep next to none of their gain
     monotone_loss=np.float64,  # deeper ones lose this share of it, halved for each step down
+    cegb_tradeoff=np.float64,
+    cegb_penalty_split=np.float64,
     extra_trees_key=np.uint64,  # if not 0, each feature tries one random split, seeded by this
     min_data_in_leaf=np.int32,  # at least 1
     min_estimated_data=np.int32,  # the same for the rows as estimated from their hessians; may be 0
     estimates_rows=np.int32,  # the categorical parameters go by that estimate, not by true counts
     max_depth=np.int32,
+    forced_depth=np.int32,  # shallower nodes may have a forced split, however small they are
     num_leaves=np.int32,
     max_cat_to_onehot=np.int32,  # a categorical feature of up to this many bins splits one off
     max_cat_threshold=np.int32,  # the most categories that a split sends left
@@ -38,7 +41,24 @@ TREE_PARAMS = record(
     outlier_shift=np.int32,  # up to rows >> this may leave the fast path; see quantize
 )
 
-FEATURE_PARAMS = record("FeatureParams", feature_contri=np.float64, monotone=np.int32)  # -1, 0 or 1
+FEATURE_PARAMS = record(
+    "FeatureParams",
+    feature_contri=np.float64,
+    coupled_penalty=np.float64,  # on any split
+    lazy_penalty=np.float64,  # on a split, for each of its rows that has not paid for the feature
+    monotone=np.int32,  # -1, 0 or 1
+)
+
+# A tree makes these first, in their order and from the root. The first that gains nothing ends it.
+FORCED_SPLIT = record(
+    "ForcedSplit",
+    coupled_penalty=np.float64,  # in place of the feature's, if the threshold is searched for
+    feature=np.int32,
+    threshold=np.int32,  # the last bin that goes left, or the one category's; or BEST_THRESHOLD
+    left=np.int32,  # a later forced split; -1: none
+    right=np.int32,
+)
+BEST_THRESHOLD = -1  # only the feature is forced
 
 GROWN_NODE = record(
     "GrownNode",
@@ -52,6 +72,7 @@ GROWN_NODE = record(
     set_size=np.int32,  # of a categorical split: how many bins go left
     left=np.int32,  # an internal node, or ~leaf
     right=np.int32,
+    is_forced=np.int32,  # its threshold was given
 )
 GROWN_LEAF = record("GrownLeaf", output=np.float64, weight=np.float64, count=np.int32)
 
@@ -65,6 +86,7 @@ class GrowthSettings:
     feature_params: HostArray | None
     # uint64 [feature, word]: a path's features must share a bit, if any
     interaction_groups: HostArray
+    forced_splits: HostArray  # FORCED_SPLIT
     classes: int
     constant_hessian: bool  # every hessian is 1, so counts serve as their sums
     tree_features: int | None  # how many features each tree is given, if not all
@@ -77,6 +99,19 @@ class GrowthSettings:
     def row_comm(self) -> Communicator:
         """The workers whose rows together make the table."""
         return SINGLE_WORKER if self.learner == "feature" else self.comm
+
+    @property
+    def has_coupled_penalty(self) -> bool:
+        return self.feature_params is not None and any(self.feature_params["coupled_penalty"])
+
+    @property
+    def has_lazy_penalty(self) -> bool:
+        return self.feature_params is not None and any(self.feature_params["lazy_penalty"])
+
+    @property
+    def has_feature_penalties(self) -> bool:
+        """If so, a tree depends on the features that all earlier trees have used."""
+        return self.has_coupled_penalty or self.has_lazy_penalty
 
 
 @dataclass(frozen=True)
@@ -97,6 +132,11 @@ class TreeGroup:
     rows: RowSample | None
     features: HostArray | None  # bool [tree, feature]
     keys: HostArray | None  # uint64 [tree]: seeds each node's random numbers
+    # Under a coupled penalty, these take the place of the settings'.
+    feature_params: HostArray | None = None
+    forced_splits: HostArray | None = None
+    # Under a lazy one, uint64 [feature // 64, row]: a bit for each feature that a row has not used.
+    unpaid: Array | None = None
 
 
 @dataclass(frozen=True)

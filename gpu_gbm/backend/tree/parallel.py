@@ -102,6 +102,9 @@ class Voting(FeatureParallel):
         params["is_voting"] = True
         params["min_sum_hessian_in_leaf"] /= self._comm.count
         params["min_estimated_data"] //= self._comm.count
+        # A worker bears its share of a feature's penalties, and the split's for its own rows.
+        params["cegb_tradeoff"] /= self._comm.count
+        params["cegb_penalty_split"] *= self._comm.count
         for name in ("min_data_in_leaf", "min_data_per_group"):
             params[name] = np.maximum(params[name] // self._comm.count, 1)
 

@@ -22,6 +22,7 @@ NOISE = 2.0**-46  # a gain under this share of the node's score is rounding erro
 LEAST_FACTOR = 1e-15  # what the monotone penalty leaves of a gain at the least
 UNREACHED = 2.0**62  # no fixed-point sum is this large
 FROM_HIGH_END = 2**30  # in the `order` of a set that grew from the high end, beside its size
+FORCED_ORDER = -(2**30)  # the `order` of a split whose threshold was given
 
 FAST_BITS = 23  # the histograms' fast path takes integers of up to 2**23 in size
 EXPONENTS = 256  # of a float32
@@ -66,6 +67,7 @@ NODE = record(
     depth=np.int32,
     slot=np.int32,  # in the histogram pool; -1: none
     bucket=np.int32,
+    forced=np.int32,  # the forced split that it is to make; -1: none
     anchor=np.int32,  # in the row list: where a left child's rows begin, and any other's end
     rows=np.int32,  # how many it has there; `sums.n` would also count other workers' rows
 )
@@ -92,6 +94,7 @@ TREE_STATE = record(
     has_outliers=np.int32,
     not_finite=np.int32,
     done=np.int32,
+    forcing_ended=np.int32,  # a forced split has gained nothing
     expansion_steps=np.int32,
     nodes=np.int32,
     leaves=np.int32,

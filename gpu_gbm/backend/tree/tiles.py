@@ -50,14 +50,21 @@ class _Chosen:
 
 
 class Scheduler:
-    """Makes schedules for one layout, for a cache that holds `capacity` histogram bins."""
+    """Makes schedules for one layout, for a cache that holds `capacity` histogram bins.
 
-    def __init__(self, layout: Layout, capacity: int, min_data_in_leaf: int) -> None:
+    Every schedule has the `forced` features.
+    """
+
+    def __init__(
+        self, layout: Layout, capacity: int, min_data_in_leaf: int, forced: HostArray
+    ) -> None:
+        self._forced = forced
         self._layout = layout
         self._capacity = capacity
         features = layout.features
         # Any split of a feature leaves one side without the most frequent bin.
         too_rare = (features["most_freq_bin"] >= 0) & (features["active_rows"] < min_data_in_leaf)
+        too_rare[forced] = False
         self.useful = (features["column"] != UNSTORED) & ~too_rare
         self._is_large = (features["bins"] > FEW_BINS) | (features["categorical"] != 0)
 
@@ -86,6 +93,7 @@ class Scheduler:
         result = Schedule(*(np.zeros((len(masks), *p.shape[1:]), p.dtype) for p in self.full))
         for tree, mask in enumerate(masks):
             wanted = self.useful & mask
+            wanted[self._forced] = True
             columns = np.flatnonzero(np.bincount(self._layout.features["column"][wanted]))
             counts, *lists = self._schedule(wanted, columns)
             result.counts[tree] = counts

@@ -47,6 +47,7 @@ BUFFER_TYPES: dict[str, DTypeLike] = {
     "candidate_sets": np.int32,
     "feature_gains": np.float64,
     "local_sums": state.SUMS,
+    "unpaid_counts": np.int32,
     "free_slots": np.int32,
     "pool": np.int64,
 }
@@ -83,8 +84,9 @@ class Workspace:
 
     def __init__(self, data: BinnedData, settings: GrowthSettings, traits: Traits) -> None:
         params = settings.params[0]
+        forced = settings.forced_splits["feature"]
         self.scheduler = Scheduler(
-            data.layout, traits.tile_hist_bins, int(params["min_data_in_leaf"])
+            data.layout, traits.tile_hist_bins, int(params["min_data_in_leaf"]), forced
         )
         self.sizes = np.zeros(1, state.SIZES)
         sizes = self.sizes[0]
@@ -119,6 +121,8 @@ class Workspace:
         # A feature whose gain is negative is not searched.
         self._add("feature_gains", (jobs, voting_features))
         self._add("local_sums", (jobs if voting_features else 0,))
+        lazy_features = len(features) if settings.has_lazy_penalty else 0
+        self._add("unpaid_counts", (jobs, lazy_features))
         self.slot_bytes = -(-max(1, self.scheduler.hist_bins) * traits.hist_bin_bytes // 8) * 8
         self.group_size = self._share_memory(settings, traits)
         self._add("free_slots", (int(sizes["slots"]),))
@@ -156,6 +160,8 @@ class Workspace:
         pool_bytes = min(settings.pool_bytes or min(MAX_POOL_BYTES, spare // 4), spare // 2)
         slots = pool_bytes // self.slot_bytes
         fitting = min(MAX_GROUP_SIZE, slots // USEFUL_SLOTS, 1 + spare // 4 // tree_bytes)
+        if settings.has_feature_penalties:
+            fitting = 1
         # Workers must make the same plans, so they go by the least memory and the most rows.
         offers = settings.comm.allgather((fitting, slots, int(sizes["rows"])))
         fitting, slots, rows = (
