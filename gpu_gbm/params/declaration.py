@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from gpu_gbm.errors import InputError
 from gpu_gbm.params.choices import Choices
-from gpu_gbm.params.values import READERS, UNREADABLE
+from gpu_gbm.params.values import READERS, UNREADABLE, by_column
 
 INT_MAX = 2**31 - 1
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -27,6 +27,9 @@ class Options(TypedDict, total=False):
     range: str  # such as "> 0, <= 1"
     choices: Choices
     instead: str  # of a refused one: what to use
+    # Of a list with an entry for each feature, which may then be given as a dict by column: the
+    # entry of a column that the dict omits, or the parameter that has it.
+    omitted: float | str
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Declaration:
     range: str = ""
     choices: Choices | None = None
     instead: str = ""
+    omitted: float | str | None = None
 
     def is_unset_by(self, value: object) -> bool:
         """None does that, and so does its text unless that could be a name, as of a metric."""
@@ -49,9 +53,16 @@ class Declaration:
         return text == "none" or not (text or isinstance(self.default, tuple))
 
     def read(self, value: object, unsuited: Collection[str] = ()) -> Any:
-        """`value` in the declared type and range, with names made canonical."""
+        """`value` in the declared type and range, with names made canonical.
+
+        A dict by column stays one until the columns are known: see `gpu_gbm.data.by_name`.
+        """
         reader, kind = READERS[self.type]
+        if self.omitted is not None:
+            kind += ", or a dict of them by column"
         try:
+            if self.omitted is not None and (entries := by_column(value)) is not None:
+                return dict(zip(entries, reader(list(entries.values())), strict=True)) or ()
             typed = reader(value)
         except UNREADABLE:
             raise InputError(f"Parameter {self.name} must be {kind}, not {value!r}.") from None

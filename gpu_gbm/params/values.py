@@ -3,11 +3,13 @@
 import json
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any
 
 _TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
+_GROUP = r"\[([^\[\]]*)\]"
 
 
 def _flag(value: Any) -> bool:
@@ -54,9 +56,30 @@ def _columns(value: Any) -> tuple[int | str, ...]:
     return () if value == "auto" else tuple(map(_integer, _items(value)))
 
 
+def _column(value: Any) -> int | str:
+    return str(value) if isinstance(value, str) else _integer(value)
+
+
 def _groups(value: Any) -> tuple[object, ...]:
-    groups = json.loads(f"[{value}]") if isinstance(value, str) else value
-    return tuple(map(_list_of(_integer), groups))
+    """In text, names need no quotes: `[age,debt],[2]`."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(f"[{value}]")
+        except json.JSONDecodeError:
+            if not re.fullmatch(rf"\s*{_GROUP}(\s*,\s*{_GROUP})*\s*", value):
+                raise
+            value = re.findall(_GROUP, value)
+    return tuple(map(_list_of(_column), value))
+
+
+def by_column(value: Any) -> Mapping[int | str, Any] | None:
+    """The entries of a dict, or of text such as `age:1,debt:-1`. None for any other value."""
+    if isinstance(value, str) and ":" in value:
+        pairs = [item.rsplit(":", 1) for item in _items(value)]
+        value = {name.strip(): entry for name, entry in pairs}
+        if len(value) < len(pairs):
+            raise ValueError(pairs)
+    return {_column(key): value[key] for key in value} if isinstance(value, Mapping) else None
 
 
 # By declared type: how to read it, and what to call it. A reader raises one of UNREADABLE.
@@ -70,7 +93,7 @@ READERS: dict[object, tuple[Callable[[Any], Any], str]] = {
     tuple[float, ...]: (_list_of(_number), "a list of numbers"),
     tuple[str, ...]: (_list_of(_text), "a list of strings"),
     tuple[int | str, ...]: (_columns, "a list of column numbers or names"),
-    tuple[tuple[int, ...], ...]: (_groups, "a list of lists of integers"),
+    tuple[tuple[int, ...], ...]: (_groups, "a list of lists of column numbers or names"),
 }
 UNREADABLE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
