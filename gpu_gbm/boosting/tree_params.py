@@ -10,6 +10,7 @@ from gpu_gbm.backend.ops import random
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.tree.grower import FEATURE_PARAMS, TREE_PARAMS, GrowthSettings
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
+from gpu_gbm.boosting.forced_splits import forced_depth, forced_splits
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.objectives.metadata import Metadata
@@ -21,6 +22,7 @@ WIDE_WEIGHTS = 2**12  # if weights span more than this, any number of rows may
 # Hessians include the weights. If the heaviest row outweighs more than this share of the rows by
 # this ratio, a count that is estimated from hessians says little, and would hide good splits.
 UNEVEN_SHARE, UNEVEN_WEIGHTS = 0.05, 100
+FEATURE_PENALTIES = "cegb_penalty_feature_coupled", "cegb_penalty_feature_lazy"
 FIXED_IN_A_FIT = ("boosting", "device_type", "gpu_device_id", "objective", "num_class")
 
 
@@ -40,10 +42,12 @@ def growth_settings(
     features = table.data.layout.features
     rows = sum(table.row_comm.allgather(metadata.rows))
     pool_bytes = int(min(params.histogram_pool_size, 2**30) * 2**20)
+    forced = forced_splits(params, table)
     return GrowthSettings(
-        params=_rules(params, metadata, rows, sampler.node_features),
+        params=_rules(params, metadata, rows, sampler.node_features, forced),
         feature_params=_feature_rules(params, features),
         interaction_groups=_groups(params, len(features)),
+        forced_splits=forced,
         classes=objective.classes,
         constant_hessian=constant_hessian,
         tree_features=sampler.tree_features,
@@ -71,10 +75,13 @@ def require_resettable(before: Params, after: Params) -> None:
         raise InputError("The objective's link from scores to outputs cannot change during a fit.")
 
 
-def _rules(params: Params, metadata: Metadata, rows: int, node_features: int) -> HostArray:
+def _rules(
+    params: Params, metadata: Metadata, rows: int, node_features: int, forced: HostArray
+) -> HostArray:
     min_rows = max(2 if params.path_smooth > 0 else 1, params.min_data_in_leaf)
     max_depth = params.max_depth if params.max_depth > 0 else INT_MAX
-    reachable = min(rows // min_rows, 2 ** min(max_depth, 31))  # others get no memory
+    most_leaves = rows // min_rows + (len(forced) and len(forced) + 1)  # forced ones may be small
+    reachable = min(most_leaves, 2 ** min(max_depth, 31))  # others get no memory
     penalty = min(params.monotone_penalty, 1000)
     is_monotone = any(params.monotone_constraints)
     estimates_rows = _share_of_light_rows(metadata, UNEVEN_WEIGHTS) <= UNEVEN_SHARE
@@ -89,11 +96,14 @@ def _rules(params: Params, metadata: Metadata, rows: int, node_features: int) ->
         "path_smooth": params.path_smooth,
         "monotone_penalty": penalty,
         "monotone_loss": penalty if penalty <= 1 else float(2 ** Decimal(penalty - 1)),
+        "cegb_tradeoff": params.cegb_tradeoff,
+        "cegb_penalty_split": params.cegb_penalty_split,
         "extra_trees_key": random.key(params.extra_seed, "extra") | 1 if params.extra_trees else 0,
         "min_data_in_leaf": min_rows,
         "min_estimated_data": params.min_data_in_leaf if estimates_rows else 0,
         "estimates_rows": estimates_rows,
         "max_depth": max_depth,
+        "forced_depth": forced_depth(forced),
         "num_leaves": max(2, min(params.num_leaves, reachable)),
         "max_cat_to_onehot": params.max_cat_to_onehot,
         "max_cat_threshold": params.max_cat_threshold,
@@ -119,7 +129,7 @@ def _share_of_light_rows(metadata: Metadata, ratio: float) -> float:
 
 
 def _feature_rules(params: Params, features: HostArray) -> HostArray | None:
-    for name in ("monotone_constraints", "feature_contri"):
+    for name in ("monotone_constraints", "feature_contri", *FEATURE_PENALTIES):
         if len(getattr(params, name)) not in (0, len(features)):
             given = len(getattr(params, name))
             raise InputError(f"{name} has {given} entries, for {len(features)} features.")
@@ -127,13 +137,18 @@ def _feature_rules(params: Params, features: HostArray) -> HostArray | None:
         raise InputError("Each of monotone_constraints must be -1, 0 or 1.")
     if not np.isfinite(params.feature_contri).all():
         raise InputError("Each of feature_contri must be finite.")
+    for name in FEATURE_PENALTIES:
+        if not all(0 <= penalty < np.inf for penalty in getattr(params, name)):
+            raise InputError(f"Each of {name} must be finite, and not negative.")
+    coupled, lazy = (getattr(params, name) for name in FEATURE_PENALTIES)
     shapes_outputs = params.path_smooth or params.max_delta_step > 0
-    shapes_gains = params.extra_trees or params.feature_contri
-    if not (shapes_outputs or shapes_gains or any(params.monotone_constraints)):
+    shapes_gains = params.extra_trees or params.feature_contri or params.cegb_penalty_split
+    if not (shapes_outputs or shapes_gains or any((*params.monotone_constraints, *coupled, *lazy))):
         return None
 
     rules = np.zeros(len(features), FEATURE_PARAMS)
     rules["feature_contri"] = np.maximum(params.feature_contri or 1, 0)
+    rules["coupled_penalty"], rules["lazy_penalty"] = coupled or 0, lazy or 0
     rules["monotone"] = params.monotone_constraints or 0
     for feature in np.flatnonzero(rules["monotone"] * features["categorical"])[:1]:
         raise InputError(f"Feature {feature} is categorical, so it cannot be monotone.")

@@ -72,4 +72,10 @@ CHECKS: dict[str, Check] = {
     ),
     "a few columns of a large table": _compacted,
     "monotone constraints": partial(_one_round, monotone_constraints=[1, 0, -1, 0]),
+    "feature costs": partial(  # the coupled ones make trees force their splits
+        _one_round,
+        adds="count_unpaid",
+        cegb_penalty_feature_coupled=[5, 5, 5, 5],
+        cegb_penalty_feature_lazy=[0, 0.001, 0.002, 0.001],
+    ),
 }

@@ -9,7 +9,10 @@ from gpu_gbm import limits
 from gpu_gbm.backend.binning import REQUEST, ZERO
 from gpu_gbm.backend.binning.binned import NARROW_BINS
 from gpu_gbm.backend.records import HostArray
+from gpu_gbm.data.binning.forced_bins import ForcedEdges, read_forced_edges, with_forced_edges
 from gpu_gbm.data.binning.sources import Dense, Source, Sparse, shared_sample
+from gpu_gbm.data.by_name import ColumnFinder
+from gpu_gbm.data.json_settings import require_same_on_workers
 from gpu_gbm.data.shards import Shard
 from gpu_gbm.data.table import Bins
 from gpu_gbm.errors import InputError
@@ -33,20 +36,31 @@ class BinParams:
     min_data_in_bin: int
     missing_type: int
     encodings: ColumnEncodings
+    forced_edges: ForcedEdges | None = None
 
     @classmethod
     def of(
-        cls, params: Params, rows: HostArray, categorical: HostArray, encodings: ColumnEncodings
+        cls,
+        params: Params,
+        rows: HostArray,
+        categorical: HostArray,
+        encodings: ColumnEncodings,
+        columns: ColumnFinder,
     ) -> "BinParams":
         missing_type = MISSING_ZERO if params.zero_as_missing else MISSING_NAN
         max_bin = max_bins(params, len(categorical))
+        path = params.forcedbins_filename
+        forced = read_forced_edges(path, columns) if path else None
+        most_forced = max(map(len, (forced or {}).values()), default=0)
+        enough = len(rows) + NARROW_BINS + 1 + most_forced  # more bins would change nothing
         return cls(
             rows,
             categorical,
-            np.minimum(max_bin, len(rows) + NARROW_BINS + 1),  # more would change nothing
+            np.minimum(max_bin, enough),
             min(params.min_data_in_bin, len(rows) + 1),
             missing_type if params.use_missing else MISSING_NONE,
             encodings,
+            forced,
         )
 
     def same_as(self, other: "BinParams") -> bool:
@@ -71,7 +85,11 @@ def find_bins(
     """`names` serve only the error messages."""
     sample, rows = shared_sample(source, shard, bin_params.rows)
     _check_codes(sample, rows, bin_params, names)
-    found = sample.find_bins(rows, _requests(bin_params), bin_params.min_data_in_bin)
+    asked = rows, _requests(bin_params), bin_params.min_data_in_bin
+    found = sample.find_bins(*asked)
+    if (forced := bin_params.forced_edges) is not None:
+        require_same_on_workers("forcedbins_filename", forced, shard.row_comm)
+        found = with_forced_edges(found, forced, sample, *asked, bin_params.missing_type)
     del sample
     _check_categories(found.categories, names)
     lowest, highest = _ranges(found.summaries, bin_params)
