@@ -5,7 +5,8 @@ import pytest
 
 from gpu_gbm.backend.tree import state
 from gpu_gbm.cpu_fallback import spin_barrier
-from gpu_gbm.cpu_fallback.tree import grower
+from gpu_gbm.cpu_fallback.tree import expansion, grower
+from tests.support.forcing import forced_and_penalized
 from tests.support.problems import Problem, random_problem, smooth
 
 
@@ -13,6 +14,23 @@ from tests.support.problems import Problem, random_problem, smooth
 def test_devices_agree(cuda, seed):
     problem = random_problem(seed)
     assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("seed", range(400, 406))
+def test_devices_agree_under_forcing_and_cegb(cuda, seed, tmp_path):
+    problem = forced_and_penalized(random_problem(seed), seed, tmp_path)
+    assert problem.file("cuda", rounds=2) == problem.file("cpu", rounds=2)
+
+
+@pytest.mark.parametrize("seed", range(420, 440))
+def test_forcing_and_cegb_do_not_depend_on_how_the_fit_runs(monkeypatch, seed, tmp_path):
+    problem = forced_and_penalized(random_problem(seed), seed, tmp_path)
+    expected = problem.file(num_threads=1)
+    assert problem.file(histogram_pool_size=1e-6) == expected
+    assert problem.file(enable_bundle=False, is_enable_sparse=False) == expected
+    monkeypatch.setattr(state, "MAX_TASKS", 1)
+    monkeypatch.setattr(expansion, "COUNTED_PER_THREAD", 7)
+    assert problem.file(num_threads=3) == expected
 
 
 @pytest.mark.parametrize("seed", range(100, 108))

@@ -11,6 +11,7 @@ from scipy import sparse
 import gpu_gbm as lgb
 from gpu_gbm import objectives
 from gpu_gbm.params import Params
+from tests.support.forcing import forced_and_penalized
 from tests.support.losses import BUILT_IN, Grouped
 from tests.support.problems import depth_of, fields, random_problem
 
@@ -87,7 +88,7 @@ class Case(Grouped):
         return booster, scores
 
 
-def random_case(seed):
+def random_case(seed, folder):
     problem, rng = random_problem(10_000 + seed), np.random.default_rng([seed, 1])
     rows = min(len(problem.y), pick(rng, [1, 2, 30, 100, 300, 300, 700, 1500]))
     x, weight = problem.x[:rows], None if problem.weight is None else problem.weight[:rows].copy()
@@ -107,7 +108,7 @@ def random_case(seed):
     if params.get("boosting") != "rf" and rng.random() < 0.15:
         # From further off, Newton's steps diverge under a log link, which is rightly an error.
         case.init_score = 0.3 * rng.normal(size=rows * params["num_class"])
-    return case
+    return forced_and_penalized(case, seed, folder) if seed % 5 == 4 else case
 
 
 def random_params(rng, params, columns):
@@ -135,7 +136,9 @@ def check_shapes(case, booster):
     for left, right, counts in zip(*children, fields(booster, "leaf_count"), strict=True):
         if len(left):
             assert len(counts) <= params.num_leaves
-            assert counts.min() >= max(1, params.min_data_in_leaf)
+            assert counts.min() >= max(
+                1, 0 if params.forcedsplits_filename else params.min_data_in_leaf
+            )
             assert params.max_depth <= 0 or depth_of(left, right) <= params.max_depth
 
 
@@ -163,8 +166,8 @@ def check_monotone(case, booster):
             assert np.all(direction * np.diff(scores.reshape(*sweep.shape[:2], -1), axis=1) >= 0)
 
 
-def test_what_must_hold(seed):
-    case = random_case(seed)
+def test_what_must_hold(seed, tmp_path):
+    case = random_case(seed, tmp_path)
     booster, scores = case.fit("cpu")
     check_shapes(case, booster)
     check_counts(case, booster)
@@ -186,8 +189,8 @@ def test_what_must_hold(seed):
     assert case.fit("cpu")[0].model_to_string() == file
 
 
-def test_the_devices_agree(cuda, seed):
-    case = random_case(seed)
+def test_the_devices_agree(cuda, seed, tmp_path):
+    case = random_case(seed, tmp_path)
 
     def results(device):
         booster, scores = case.fit(device)
