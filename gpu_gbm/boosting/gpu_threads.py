@@ -20,7 +20,7 @@ from gpu_gbm.backend.collective import CHECK_SECONDS, Communicator, HostCommunic
 from gpu_gbm.backend.records import Array
 from gpu_gbm.errors import InputError
 
-_TEAMS: weakref.WeakValueDictionary[tuple[Backend, ...], Any] = weakref.WeakValueDictionary()
+_BY_GPUS: weakref.WeakValueDictionary[tuple[Backend, ...], Any] = weakref.WeakValueDictionary()
 
 
 class CalledOff(BaseException):
@@ -94,7 +94,7 @@ class ThreadComm:
 
 
 class GpuThreads:
-    """Fits on the same GPUs, such as the folds of `cv`, share a team and take turns.
+    """Fits on the same GPUs, such as the folds of `cv`, share the threads and take turns.
 
     That is because a GPU can safely have only one NCCL communicator. It goes with the last fit.
     """
@@ -113,8 +113,8 @@ class GpuThreads:
 
     @classmethod
     def of(cls, backends: Sequence[Backend]) -> Self:
-        team: Self = _TEAMS.setdefault(tuple(backends), cls(backends))
-        return team
+        threads: Self = _BY_GPUS.setdefault(tuple(backends), cls(backends))
+        return threads
 
     def run[T](self, work: Callable[[ThreadComm], T]) -> list[T]:
         """Each worker's result, by rank. Errors end them all, and the lowest rank's is raised."""

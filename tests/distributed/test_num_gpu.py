@@ -93,12 +93,12 @@ def test_each_listed_gpu_grows_trees_and_all_memory_is_freed(cuda, emulator, mon
     with cuda.active():
         on_gpu = cuda.to_device(X)
     gc.collect()
-    before, teams = emulator.live_bytes, len(gpu_threads._TEAMS)
+    before, pools = emulator.live_bytes, len(gpu_threads._BY_GPUS)
     with emulator.counting() as counted:
         model = lgb.train(QUICK | {"gpu_device_id_list": "2,1"}, lgb.Dataset(on_gpu, Y), 2)
     cards = {launch.card for launch in counted.launches if "histogram" in launch.kernel}
     assert cards == set(emulator.cards[1:])
-    assert (emulator.live_bytes, len(gpu_threads._TEAMS)) == (before, teams)
+    assert (emulator.live_bytes, len(gpu_threads._BY_GPUS)) == (before, pools)
     assert (model.device, model.device_reason) == ("cuda:2", "a GPU is usable; also on cuda:1")
     assert model.model_to_string() == outcome(ONE, lgb.Dataset(X, Y))[0]
     assert pickle.loads(pickle.dumps(model))._params.gpu_device_id_list == ()

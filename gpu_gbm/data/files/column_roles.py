@@ -4,7 +4,7 @@ A column is `name:NAME` or a number. Only the label's own number counts the labe
 """
 
 from gpu_gbm import log
-from gpu_gbm.data.files.features import Settings
+from gpu_gbm.data.files.features import FIELD_PARAMETERS, Settings
 from gpu_gbm.data.files.table import FileTable
 from gpu_gbm.errors import InputError
 

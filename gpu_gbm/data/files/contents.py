@@ -17,7 +17,7 @@ from gpu_gbm.data.files.any_width import expected_in
 from gpu_gbm.data.files.censoring import bound_fields
 from gpu_gbm.data.files.column_roles import BY_NAME, ignored_positions, label_position, position_for
 from gpu_gbm.data.files.csv_fields import Typed, as_codes, plain_numbers, relabelled
-from gpu_gbm.data.files.features import Expected, Features, Settings
+from gpu_gbm.data.files.features import FIELD_PARAMETERS, Expected, Features, Settings
 from gpu_gbm.data.files.formats import LibSvm
 from gpu_gbm.data.files.parquet import ParquetTable, batches_of
 from gpu_gbm.data.files.table import FileTable, is_text_type
@@ -132,13 +132,7 @@ def other_fields(file: FileTable | LibSvm, settings: Settings) -> dict[str, Host
     """A Dataset's fields other than the label. A column wins over a side file."""
     fields = offsets.for_training(file, settings)
     if isinstance(file, LibSvm):
-        for name in (
-            "weight_column",
-            "group_column",
-            "ignore_column",
-            "event_column",
-            "upper_bound_column",
-        ):
+        for name in ("ignore_column", *FIELD_PARAMETERS):
             if settings.get(name):
                 raise InputError(f"{name} does not apply to {file.path}, which is LibSVM.")
         if len(file.query_ids):

@@ -8,7 +8,7 @@ from typing import Any
 from gpu_gbm import log
 from gpu_gbm.data.batches import Batches
 from gpu_gbm.data.files import binary
-from gpu_gbm.data.files.features import Expected, Features, Settings
+from gpu_gbm.data.files.features import FIELD_PARAMETERS, Expected, Features, Settings
 from gpu_gbm.data.inputs.matrix import Matrix, as_matrix
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
