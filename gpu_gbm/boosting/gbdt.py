@@ -18,6 +18,7 @@ from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.tree.grower import GrownTrees, QueuedTrees, RowSample, TreeGroup
 from gpu_gbm.backend.tree.workspace import ROW_BYTES
+from gpu_gbm.boosting.cegb import CostEfficientGrower
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
 from gpu_gbm.boosting.rebinning import Rebinner, padded
 from gpu_gbm.boosting.row_sampling import row_sampler
@@ -225,6 +226,7 @@ class GBDT:
         self._replay(self.iterations - 1, self._tables, -1.0)
         with uninterrupted():
             self._remove_last()
+        self._recount_costs()
 
     def _configure(self, state: Mapping[str, Any]) -> None:
         """Build all that depends on the parameters."""
@@ -258,6 +260,14 @@ class GBDT:
         shape = 1 if constant_hessian else 2, len(self._classes), data.rows
         self._derivatives = tuple(self._backend.xp.empty(shape, np.float32))
         self._grower = self._backend.grower(data, settings)
+        if settings.has_feature_penalties:
+            self._grower = CostEfficientGrower(self._backend, self._grower, settings, data.rows)
+            self._recount_costs()
+
+    def _recount_costs(self) -> None:
+        """Tell CEGB which trees have paid for their features."""
+        if isinstance(self._grower, CostEfficientGrower):
+            self._grower.start_from(self.forest(), self._rebinner, self._tables[0].leaf_lookup)
 
     def _scores_of(self, table: Table, totals: Array | None) -> Scores:
         scores = Scores(self._backend, table, len(self._classes), totals)

@@ -8,6 +8,7 @@ from gpu_gbm import devices
 from gpu_gbm.boosting.baseline import baseline_hazard
 from gpu_gbm.boosting.refit import refit
 from gpu_gbm.boosting.resuming import check_outputs, scores_under
+from gpu_gbm.data.by_name import ColumnFinder, by_position
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
@@ -25,6 +26,7 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     if "objective" not in model.parameters:
         raise InputError("Refitting needs the model's parameters, which its file left out.")
     params = _parameters(model, running, canonical(dataset.params) | canonical(changes))
+    params = by_position(params, ColumnFinder(model.schema.names, model.schema.column_names))
     dataset._read_file_for(model, None)
     check_outputs(model, params, dataset, "The model")
     leaves = ModelPredictor(model).predict_whole(dataset._raw_matrix("Refitting"), "leaves", params)

@@ -20,6 +20,7 @@ from gpu_gbm.boosting.gbdt import GBDT, InitialModel, least_bytes
 from gpu_gbm.boosting.random_forest import RandomForest
 from gpu_gbm.boosting.refitting import first_learning_rate
 from gpu_gbm.boosting.resuming import check_continues, check_targets, scores_under, with_targets
+from gpu_gbm.data.by_name import ColumnFinder, by_position
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import encodings_for
 from gpu_gbm.data.table import Table
@@ -81,6 +82,8 @@ class TrainingSession:
                 schema = replace(schema, column_names=init_model.schema.column_names)
             # Old and new trees must find a validation set's columns in the same way.
             self._init_model = replace(init_model, schema=replace(schema, encodings=encodings))
+        self._columns = ColumnFinder(schema.names, schema.column_names)
+        self.params = by_position(self.params, self._columns)
         self.choice = devices.select(self.params, train_set._loaded().source.device_index)
         self.validation_names: list[str] = []
         self._warned = False
@@ -186,7 +189,7 @@ class TrainingSession:
             params = copy(self.params)
             vars(params).update(changes)
         else:
-            params = Params.parse(settings)
+            params = by_position(Params.parse(settings), self._columns)
         with self._active():
             self._gbdt.reset(params)
         self._settings = settings

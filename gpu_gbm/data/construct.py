@@ -16,6 +16,7 @@ from gpu_gbm.data.binning.encode import store, take_binned_rows
 from gpu_gbm.data.binning.find_bins import BinParams, find_bins
 from gpu_gbm.data.binning.sample import sample_rows
 from gpu_gbm.data.binning.sources import Source, encoded_source, source_of
+from gpu_gbm.data.by_name import ColumnFinder, by_position
 from gpu_gbm.data.column_names import categorical_mask
 from gpu_gbm.data.fields import Fields
 from gpu_gbm.data.inputs.align import training_encodings, warn_of_identifiers
@@ -122,7 +123,8 @@ class TableBuilder:
 
     def parameters(self) -> Params:
         """The Dataset's own, on top of those of its references."""
-        return Params.parse(*(builder.params for builder in reversed(self._lineage())))
+        params = Params.parse(*(builder.params for builder in reversed(self._lineage())))
+        return by_position(params, self._columns)
 
     def declared_categorical(self, params: Params) -> HostArray:
         """Marks the columns that the user named in `categorical_feature`."""
@@ -162,6 +164,10 @@ class TableBuilder:
                 )
 
     @property
+    def _columns(self) -> ColumnFinder:
+        return ColumnFinder(self.names, self.schema.column_names)
+
+    @property
     def _source(self) -> DataSource:
         return self.loaded.source
 
@@ -199,7 +205,7 @@ class TableBuilder:
         encodings, total_rows = self._training_encodings(declared, inherited)
         categorical = declared.copy()
         categorical[[at for at, own in encodings.items() if own.kind is Kind.CATEGORY]] = True
-        bin_params = BinParams.of(params, rows, categorical, encodings)
+        bin_params = BinParams.of(params, rows, categorical, encodings, self._columns)
         storage = Storage.of(params)
         sources = np.arange(self._source.columns)
         if known := self._bins_by(bin_params):

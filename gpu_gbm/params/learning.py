@@ -184,7 +184,10 @@ class Constraints:
     """Constraints and penalties"""
 
     monotone_constraints: tuple[int, ...] = supported(
-        (), "-1, 0 or 1 for each feature.", aliases="mc monotone_constraint monotonic_cst"
+        (),
+        "-1, 0 or 1 for each feature.",
+        aliases="mc monotone_constraint monotonic_cst",
+        omitted=0,
     )
     monotone_constraints_method: str = supported(
         "basic",
@@ -202,20 +205,23 @@ class Constraints:
         (), "The sets of features that may share a path."
     )
     feature_contri: tuple[float, ...] = supported(
-        (), "Scales each feature's gains.", aliases="feature_contrib fc fp feature_penalty"
+        (),
+        "Scales each feature's gains.",
+        aliases="feature_contrib fc fp feature_penalty",
+        omitted=1.0,
     )
-    forcedsplits_filename: str = not_implemented(
+    forcedsplits_filename: str = supported(
         "",
-        "Splits to make first.",
+        "A JSON file of the splits that each tree makes first.",
         aliases="fs forced_splits_filename forced_splits_file forced_splits",
     )
-    cegb_tradeoff: float = ignored(1.0, "For the `cegb_penalty` parameters.", range=">= 0")
-    cegb_penalty_split: float = not_implemented(0.0, "The cost of a split.", range=">= 0")
-    cegb_penalty_feature_lazy: tuple[float, ...] = not_implemented(
-        (), "Each feature's cost per row."
+    cegb_tradeoff: float = supported(1.0, "Multiplies each `cegb_penalty`.", range=">= 0, < inf")
+    cegb_penalty_split: float = supported(0.0, "The cost of a split, per row.", range=">= 0, < inf")
+    cegb_penalty_feature_lazy: tuple[float, ...] = supported(
+        (), "Each feature's cost per row.", omitted=0.0
     )
-    cegb_penalty_feature_coupled: tuple[float, ...] = not_implemented(
-        (), "Each feature's cost per model."
+    cegb_penalty_feature_coupled: tuple[float, ...] = supported(
+        (), "Each feature's cost per model.", omitted=0.0
     )
 
 
@@ -324,9 +330,11 @@ class Binning:
         "Columns of category codes, by number or name.",
         aliases="cat_feature categorical_column cat_column categorical_features",
     )
-    max_bin_by_feature: tuple[int, ...] = supported((), "`max_bin` for each feature.")
+    max_bin_by_feature: tuple[int, ...] = supported(
+        (), "`max_bin` for each feature.", omitted="max_bin"
+    )
     max_conflict_rate: float = supported(
         0.0, "The share of rows in which a bundle may lose a value.", range=">= 0, < 1"
     )
-    forcedbins_filename: str = not_implemented("", "Bin edges to keep.")
+    forcedbins_filename: str = supported("", "A JSON file of bin edges to keep.")
     feature_pre_filter: bool = ignored(True, "No feature is dropped for `min_data_in_leaf`.")

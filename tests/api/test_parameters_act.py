@@ -74,6 +74,10 @@ CHANGES = {
     "monotone_penalty": (3, MONOTONE),
     "interaction_constraints": ([[0], [1], [2]], {}),
     "feature_contri": ([1, 1, 0.1, 1, 1, 1], {}),
+    "cegb_tradeoff": (0.1, {"cegb_penalty_split": 0.5}),
+    "cegb_penalty_split": (0.5, {}),
+    "cegb_penalty_feature_coupled": ([0, 0, 0, 0, 1e4, 0], {}),
+    "cegb_penalty_feature_lazy": ([0, 0, 0, 0, 10, 0], {}),
 }
 
 
@@ -118,4 +122,5 @@ def test_no_parameter_is_left_out():
     of_files |= {"event_column", "upper_bound_column"}
     acting.remove("num_target")  # it follows from the label
     of_files |= {"offset_column", "exposure_column"}
+    of_files |= {"forcedsplits_filename", "forcedbins_filename"}
     assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))

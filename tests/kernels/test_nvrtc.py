@@ -5,6 +5,7 @@ A kernel that is in none of those sources fails the first test: add a run that r
 """
 
 import re
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from scipy.sparse import csc_array, csr_array
 
 import gpu_gbm as lgb
 from tests.emulator import machine, real
+from tests.support.forcing import split, written
 from tests.support.forests import (
     booster_of,
     chain,
@@ -92,6 +94,11 @@ def other_runs():
     run(H100, x, x[:, 0] > 0, {"objective": "binary"}, categorical=[1])
     shaped = {"boosting": "goss", "learning_rate": 2, "monotone_constraints": [1, 0, 0]}
     run(H100, x, x[:, 0], shaped, categorical=[1])
+    with tempfile.TemporaryDirectory() as folder:
+        forced = {"forcedsplits_filename": written(Path(folder), split(0, 0.5))}
+        run(H100, x, x[:, 0] > 0, forced | {"objective": "binary"}, categorical=[1])
+    costs = {f"cegb_penalty_feature_{kind}": [0, 0.01, 0.01] for kind in ("coupled", "lazy")}
+    run(H100, x, x[:, 0] > 0, costs | {"objective": "binary"}, categorical=[1])
     run(H100, x, x[:, 0], {"objective": "quantile"})
     run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}
