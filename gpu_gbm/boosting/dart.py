@@ -80,6 +80,8 @@ class DropWeights:
             bias = np.repeat(biases, sizes)
             nodes["value"] = self.on_grid((nodes["value"] - bias) * factor) + bias
         trees.trees["shrinkage"] *= factor
+        if trees.linear:  # these trees are ordinary, but an earlier fit's are not
+            trees.linear.models["constant"] = trees.leaves["value"]
 
 
 class DART(GBDT):

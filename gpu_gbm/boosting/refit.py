@@ -7,9 +7,13 @@ import numpy as np
 
 from gpu_gbm import objectives
 from gpu_gbm.backend.ops.expression import Value
+from gpu_gbm.backend.ops.linear import LeafModels, Shrinkage
 from gpu_gbm.backend.ops.math import widened
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.boosting.leaf_outputs import LeafOutputs
+from gpu_gbm.boosting.linear_leaves import LinearFitter, models_of
+from gpu_gbm.data.table import RawColumns
+from gpu_gbm.errors import InputError
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.model.model import Model
 from gpu_gbm.objectives.bind import bind
@@ -23,17 +27,25 @@ def _plus_leaf(score: Value, leaf: Value, values: Value, base: Value) -> Value:
 
 
 def refit(
-    params: Params, model: Model, first_rate: float, metadata: Metadata, leaves: Array
+    params: Params,
+    model: Model,
+    first_rate: float,
+    metadata: Metadata,
+    leaves: Array,
+    raw: RawColumns | None = None,
 ) -> Model:
     """Boost along the old trees, moving each leaf toward the value that training would give it.
 
     `leaves` is int32 [row, tree], on the device. `first_rate` is the first learning rate.
+    Linear trees need the `raw` values of their terms' features.
     """
-    return _Refit(params, model, metadata).run(first_rate, leaves)
+    return _Refit(params, model, metadata, raw).run(first_rate, leaves)
 
 
 class _Refit:
-    def __init__(self, params: Params, model: Model, metadata: Metadata) -> None:
+    def __init__(
+        self, params: Params, model: Model, metadata: Metadata, raw: RawColumns | None
+    ) -> None:
         self._params = params
         self._model = model
         self._metadata = metadata
@@ -44,6 +56,10 @@ class _Refit:
         self._max_step = np.inf if self._averages else objective.max_step
         self._outputs = LeafOutputs(params, model.schema)
         self._most_leaves = int(model.forest.trees["leaves"].max(initial=1))
+        self._linear = raw and LinearFitter(metadata, raw)
+        if self._linear and not self._linear.is_finite.all():
+            name = model.schema.names[self._linear.raw.features[self._linear.is_finite.argmin()]]
+            raise InputError(f"Linear trees cannot be refitted to the infinite values in {name!r}.")
 
     def run(self, first_rate: float, leaves: Array) -> Model:
         model = self._model
@@ -67,7 +83,14 @@ class _Refit:
             new = base + np.clip(rates[number] * outputs, -self._max_step, self._max_step)
             values = decay_rate * tree.leaves["value"] + (1 - decay_rate) * new
             tree.leaves["value"] = values
-            if not self._averages:
+            if self._linear:
+                own = [plane[k : k + 1] for plane in derivatives]
+                self._blend_models(self._linear, tree, leaf[None], own, new, rates[number], base)
+                if not self._averages:
+                    raw = self._linear.raw
+                    models = models_of(backend, tree, raw.features, less=base)
+                    backend.linear.add_outputs(raw.values, leaf[None], models, scores[k : k + 1])
+            elif not self._averages:
                 on_device = backend.to_device(values)
                 backend.fuse(_plus_leaf)(scores[k], leaf, on_device, base, out=scores[k])
         pairs = zip(model.base_scores, bases.tolist(), strict=False)  # the old may not be known
@@ -95,6 +118,34 @@ class _Refit:
             scratch[...] = 1 if metadata.weight is None else metadata.weight > 0
             counts = by_leaf(scratch)
         return self._outputs.of(tree, np.column_stack([gradients, hessians, counts]))
+
+    def _blend_models(
+        self,
+        fitter: LinearFitter,
+        tree: Forest,
+        leaves: Array,
+        derivatives: list[Array],
+        values: HostArray,
+        rate: float,
+        base: float,
+    ) -> None:
+        """Move a tree's linear models toward new ones, or toward its new `values` if none fits."""
+        backend = self._metadata.backend
+        weight = self._metadata.weight
+        models = models_of(backend, tree, fitter.raw.features)
+        shrinkage = Shrinkage(self._params.linear_lambda, float(rate), self._max_step)
+        fitter.fit(models, leaves, derivatives, None if weight is None else weight > 0, shrinkage)
+        new = LeafModels._make(map(backend.to_host, models))
+        old = tree.linear_leaves()
+        constants = np.where(new.sizes > 0, base + new.constants, values)
+        is_term = np.arange(new.columns.shape[1]) < old.models["terms"][:, None]
+        coefficients = np.where(new.sizes[:, None] > 0, new.coefficients, 0.0)[is_term]
+        decay_rate = self._params.refit_decay_rate
+        for numbers, target in (
+            (old.models["constant"], constants),
+            (old.terms["coefficient"], coefficients),
+        ):
+            numbers[:] = decay_rate * numbers + (1 - decay_rate) * target
 
     def _base_scores(self) -> HostArray:
         """Where training would start on these rows.

@@ -4,9 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpu_gbm import devices
+from gpu_gbm.backend import Backend
 from gpu_gbm.boosting.refit import refit
+from gpu_gbm.data.binning.sources import source_of
 from gpu_gbm.data.dataset import Dataset
+from gpu_gbm.data.inputs.align import for_model
+from gpu_gbm.data.inputs.matrix import Matrix
+from gpu_gbm.data.inputs.stream import in_memory
+from gpu_gbm.data.raw_columns import raw_columns
+from gpu_gbm.data.table import RawColumns
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.model import Model
 from gpu_gbm.objectives.metadata import Metadata
@@ -17,7 +26,6 @@ from gpu_gbm.predict.predictor import ModelPredictor
 
 def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[str, Any]) -> Model:
     """It learns by the model's own parameters and runs as `running` says, both with `changes`."""
-    model.forest.require_constant_leaves("Refitting")
     if model.objective is None:
         raise InputError("A model with a custom objective cannot be refitted.")
     if "objective" not in model.parameters:
@@ -26,12 +34,14 @@ def refitted(model: Model, dataset: Dataset, running: Params, changes: Mapping[s
     if params.num_class != model.classes:
         raise InputError(f"The model has num_class={model.classes}, not {params.num_class}.")
     dataset._read_file_for(model, None)
-    leaves = ModelPredictor(model).predict_whole(dataset._raw_matrix("Refitting"), "leaves", params)
+    matrix = dataset._raw_matrix("Refitting")
+    leaves = ModelPredictor(model).predict_whole(matrix, "leaves", params)
     backend = devices.select(params, dataset._loaded().source.device_index).backend
     with backend.active():
         metadata = Metadata(backend, dataset._meta_info(backend, params.num_class))
         first_rate = first_learning_rate(model) or params.learning_rate
-        model = refit(params, model, first_rate, metadata, backend.to_device(leaves))
+        raw = _columns_of_terms(backend, model, matrix) if model.forest.linear else None
+        model = refit(params, model, first_rate, metadata, backend.to_device(leaves), raw)
     return replace(model, best_iteration=0, state={})
 
 
@@ -39,6 +49,15 @@ def first_learning_rate(model: Model) -> float | None:
     """The first trees do not tell it, as a tree that holds a base score has a shrinkage of 1."""
     rate = model.first_learning_rate or from_model_file(model.parameters).get("learning_rate")
     return None if rate is None else float(rate)
+
+
+def _columns_of_terms(backend: Backend, model: Model, matrix: Matrix) -> RawColumns:
+    """The values that the model's linear leaves read, as prediction finds them."""
+    features = np.unique(model.forest.linear_leaves().terms["feature"])
+    rows = for_model(in_memory(matrix), model.schema)
+    positions = model.schema.locate(rows.names, rows.values.shape[1])
+    values = raw_columns(backend, source_of(backend, rows), positions[features])
+    return RawColumns(values, features, len(positions))
 
 
 def _parameters(model: Model, running: Params, changes: Mapping[str, Any]) -> Params:

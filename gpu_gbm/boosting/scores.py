@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.ops.expression import CLASS, Value, maximum, minimum
+from gpu_gbm.backend.ops.linear import LeafModels
 from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.tree.grower import LeafLookup
 from gpu_gbm.data.table import Table
@@ -35,6 +36,7 @@ class Scores:
     def __init__(self, backend: Backend, table: Table, classes: int, totals: Array | None) -> None:
         self._backend = backend
         self._data = table.data
+        self._raw = table.raw
         self._offsets = table.init_score
         self.metadata = Metadata(backend, table)
         self.totals = backend.xp.zeros((classes, table.data.rows)) if totals is None else totals
@@ -51,11 +53,13 @@ class Scores:
 
         No addend is larger in size than `limit`.
         """
-        if self._is_lent:
-            self.totals.fill(0)
-            self._is_lent = False
-        totals = self.totals[classes.start : classes.stop]
+        totals = self._totals_of(classes)
         self._backend.fuse(_plus_leaf)(totals, leaves, values, factor, limit, out=totals)
+
+    def add_linear(self, classes: range, leaves: Array, models: LeafModels) -> None:
+        """The same for linear trees."""
+        assert self._raw is not None
+        self._backend.linear.add_outputs(self._raw.values, leaves, models, self._totals_of(classes))
 
     def before_trees(self, bases: Sequence[float]) -> Array:
         """`without_trees`, while there are none. It borrows `totals` until the first `add`."""
@@ -72,6 +76,12 @@ class Scores:
             return self.totals
         arguments = self._offsets, self.totals, averaged_over
         return self._backend.fuse(_combined)(*arguments, out=self._new())
+
+    def _totals_of(self, classes: range) -> Array:
+        if self._is_lent:
+            self.totals.fill(0)
+            self._is_lent = False
+        return self.totals[classes.start : classes.stop]
 
     def _new(self) -> Array:
         return self._backend.xp.empty_like(self.totals)

@@ -17,6 +17,7 @@ from gpu_gbm.model.forest import (
     MISSING_SHIFT,
     TREE,
     Forest,
+    LinearLeaves,
 )
 from gpu_gbm.utils.interrupts import uninterrupted
 
@@ -28,6 +29,7 @@ class NewTrees(NamedTuple):
     factor: float  # turns their outputs into values
     max_step: float  # no leaf's value is larger in size
     shrinkages: HostArray  # what the model file is to say of each
+    linear: LinearLeaves | None = None  # for all the trees of a fit, or for none
 
 
 class TreeStore:
@@ -111,7 +113,10 @@ def _convert(waiting: Sequence[NewTrees], bins: Bins) -> Forest:
     categories = _translate_splits(grown, used("sets", counts - 1), bins, internal_nodes)
     leaves = convert(used("leaves", counts), LEAF, counts)
     leaves["value"] = np.clip(leaves["value"], -limits, limits)
-    return Forest(trees, internal_nodes, leaves, categories)
+    linear = [new.linear for new in waiting if new.linear]
+    return Forest(
+        trees, internal_nodes, leaves, categories, LinearLeaves.join(linear) if linear else None
+    )
 
 
 def _translate_splits(

@@ -14,6 +14,7 @@ from gpu_gbm.data.binning.bundling import Storage
 from gpu_gbm.data.binning.cache import BinnedCache
 from gpu_gbm.data.binning.encode import store, take_binned_rows
 from gpu_gbm.data.binning.find_bins import BinParams, find_bins
+from gpu_gbm.data.binning.layout import bin_counts
 from gpu_gbm.data.binning.sample import sample_rows
 from gpu_gbm.data.binning.sources import Source, encoded_source, source_of
 from gpu_gbm.data.column_names import categorical_mask
@@ -23,8 +24,9 @@ from gpu_gbm.data.inputs.concat import ColumnMetadata
 from gpu_gbm.data.inputs.matrix import Matrix
 from gpu_gbm.data.inputs.sparse import Unread
 from gpu_gbm.data.inputs.stream import rows_of
+from gpu_gbm.data.raw_columns import raw_columns
 from gpu_gbm.data.source import DataSource
-from gpu_gbm.data.table import Bins, Table
+from gpu_gbm.data.table import Bins, RawColumns, Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import ColumnEncodings, Kind
 from gpu_gbm.model.schema import DefaultNames, Schema
@@ -63,12 +65,13 @@ class TableBuilder:
         """
         self._fields.shard.check_for_training()
         fields = self._fields.load(backend, params.num_class)
-        binned = self._bin(backend, params, Storage.of(params), inherited)
+        binned = self._for(params)._bin(backend, params, Storage.of(params), inherited)
         return Table(
             binned.data,
             binned.bins,
             names=self.feature_names,
             column_names=self.schema.column_names,
+            raw=self._raw_columns(backend, binned) if params.linear_tree else None,
             **fields,
         )
 
@@ -76,10 +79,11 @@ class TableBuilder:
         """The same, with the bins and the column order of `reference_table`."""
         fields = self._fields.load(backend, params.num_class)
         names = reference_table.names
-        binned = self._bin_like(
+        binned = self._for(params)._bin_like(
             backend, reference_table.bins, names, reference_table.column_names, None
         )
-        return Table(binned.data, binned.bins, names=names, **fields)
+        raw = self._raw_columns(backend, binned) if params.linear_tree else None
+        return Table(binned.data, binned.bins, names=names, raw=raw, **fields)
 
     def constructed(self) -> BinnedCache:
         """The cache, which is filled by the Dataset's own parameters if it is empty."""
@@ -89,7 +93,7 @@ class TableBuilder:
         backend = devices.select(params, self._source.device_index).backend
         with log.verbosity(params.verbosity), backend.active():
             self._fields.check(backend)
-            return self._bin(backend, params, None)
+            return self._for(params)._bin(backend, params, None)
 
     def raw_matrix(self, purpose: str) -> Matrix:
         """The values before binning, for `purpose`, which an error names. A subset's are a copy."""
@@ -171,6 +175,21 @@ class TableBuilder:
 
     def _lineage(self) -> list["TableBuilder"]:
         return [self, *(self.reference._lineage() if self.reference else [])]
+
+    def _for(self, params: Params) -> "TableBuilder":
+        """Linear trees need the raw data in every fit, so with them it is never freed."""
+        if not params.linear_tree:
+            return self
+        reference = self.reference and self.reference._for(params)
+        return replace(self, free_raw_data=False, reference=reference)
+
+    def _raw_columns(self, backend: Backend, binned: BinnedCache) -> RawColumns:
+        bins = binned.bins
+        features = np.flatnonzero((bin_counts(bins) > 1) & ~bins.categorical)
+        matrix = self.raw_matrix("linear_tree")
+        source = encoded_source(backend, bins.encodings, binned.sources, matrix)
+        values = raw_columns(backend, source, binned.sources[features])
+        return RawColumns(values, features, len(bins.categorical))
 
     def _bin(
         self,

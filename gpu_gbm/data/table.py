@@ -32,6 +32,15 @@ class Bins:
     )  # how a frame's values became these numbers
 
 
+@dataclass(frozen=True)
+class RawColumns:
+    """The values of some features before binning, which linear trees need."""
+
+    values: Array  # float32 or float64 [column, row], in the back end's memory
+    features: HostArray  # of the columns, ascending
+    width: int  # the number of all features
+
+
 @dataclass(frozen=True, kw_only=True)
 class MetaInfo:
     """A Dataset without its features. The arrays are in the back end's memory, and never change."""
@@ -59,3 +68,4 @@ class Table(MetaInfo):
     bins: Bins
     names: tuple[str, ...] | None = None  # of the features, if the user gave any
     column_names: Sequence[str] = ()  # the frame's own, if those differ
+    raw: RawColumns | None = None  # with `linear_tree`: the numerical features that can be split

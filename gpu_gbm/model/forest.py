@@ -84,8 +84,8 @@ class Forest:
 
     @classmethod
     def join(cls, forests: Sequence[Self]) -> Self:
-        """The trees of all `forests`, in order. Either all have linear leaves, or none has."""
-        linear = [forest.linear for forest in forests if forest.linear]
+        """The trees of all `forests`, in order."""
+        is_linear = any(forest.linear for forest in forests)
         return cls(
             np.concatenate([np.empty(0, TREE), *(forest.trees for forest in forests)]),
             np.concatenate(
@@ -93,7 +93,7 @@ class Forest:
             ),
             np.concatenate([np.empty(0, LEAF), *(forest.leaves for forest in forests)]),
             np.concatenate([np.empty(0, np.int64), *(forest.categories for forest in forests)]),
-            LinearLeaves.join(linear) if linear else None,
+            LinearLeaves.join([each.linear_leaves() for each in forests]) if is_linear else None,
         )
 
     def __len__(self) -> int:
@@ -111,6 +111,14 @@ class Forest:
             self.categories[self.category_starts[first_node] : self.category_starts[last_node]],
             self.linear.of(trees, leaves) if self.linear else None,
         )
+
+    def linear_leaves(self) -> LinearLeaves:
+        """`linear`, or what it would be if these ordinary trees stood among linear ones."""
+        if self.linear:
+            return self.linear
+        models = np.zeros(len(self.leaves), LINEAR_MODEL)
+        models["constant"] = self.leaves["value"]
+        return LinearLeaves(np.zeros(len(self), np.bool_), models, np.empty(0, TERM))
 
     def require_constant_leaves(self, action: str) -> None:
         if self.linear:

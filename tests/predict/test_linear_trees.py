@@ -91,8 +91,6 @@ def test_the_dump_has_lightgbms_leaves(theirs):
 @pytest.mark.parametrize(
     "action",
     [
-        lambda model: model.refit(X, np.arange(len(X)) % 2),
-        lambda model: lgb.train({}, lgb.Dataset(X, np.arange(len(X))), 1, init_model=model),
         lambda model: model.predict(X, pred_contrib=True),
         lambda model: model.set_leaf_output(0, 0, 1.0),
         lambda model: model.upper_bound(),
