@@ -27,10 +27,10 @@ def _fit(
 ) -> tuple[float, float]:
     """The test score, and the seconds that training took."""
     start = clock()
-    data = library.Dataset(**split[0], free_raw_data=False)
+    data = library.Dataset(**split[0], params=params)
     booster = library.train(params, data, rounds, keep_training_booster=True)
     seconds = clock() - start
-    booster.add_valid(library.Dataset(**split[1], reference=data), "test")
+    booster.add_valid(library.Dataset(**split[1], reference=data, params=params), "test")
     return booster.eval_valid()[0][2], seconds
 
 

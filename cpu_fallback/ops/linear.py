@@ -84,29 +84,27 @@ def _sort_block(leaves: HostArray, is_sampled: HostArray, first: int, scratch: _
     for leaf in range(1, len(starts)):
         starts[leaf] += starts[leaf - 1]
     for before in range(end - first):
-        row = np.uint64(end - 1 - before)
-        if is_sampled[row]:
-            leaf = np.uint32(leaves[row])
-            starts[leaf] -= 1
-            order[starts[leaf]] = row
-
-
-@helper
-def _read(value: float) -> float:
-    return 0.0 if abs(value) <= ZERO else np.float64(value)
+        last = np.uint64(end - 1 - before)
+        if is_sampled[last]:
+            own = np.uint32(leaves[last])
+            starts[own] -= 1
+            order[starts[own]] = last
 
 
 @helper
 def _gather(source: HostArray, run: HostArray, target: HostArray) -> bool:
     """Returns whether there is a NaN."""
-    nans = 0
     for place in range(len(run)):
-        target[place] = value = _read(source[run[place]])
+        target[place] = source[run[place]]
+    nans = 0
+    for place in range(len(run)):  # a loop of its own, which runs on vectors
+        value = target[place]
+        target[place] = 0.0 if abs(value) <= ZERO else value
         nans += value != value
     return nans > 0
 
 
-@subroutine
+@helper
 def _stage(rows: LeafRows, tree: int, columns: HostArray, run: HostArray, staged: HostArray) -> int:
     """Copy the numbers of those rows of `run` that have no NaN in `columns`, and count them."""
     count = len(run)
@@ -146,7 +144,7 @@ def _find_ranges(
             line = scratch.staged[at]
             highest = negated_lowest = LOWEST_KEY
             for place in range(count):
-                bits = np.float64(line[place]).view(np.int64)
+                bits = int(np.float64(line[place]).view(np.int64))
                 key = bits ^ (bits >> 63 & MAGNITUDE)
                 highest, negated_lowest = max(highest, key), max(negated_lowest, ~key)
             if at < FIRST_TERM:
@@ -243,9 +241,11 @@ def _add_outputs(
             for term in range(models.sizes[leaf]):
                 column = models.columns[leaf, term]
                 if column != NO_COLUMN:
-                    value = _read(values[np.uint32(column), row])
+                    value = np.float64(values[np.uint32(column), row])
                     is_missing |= value != value
-                    output += models.coefficients[leaf, term] * value
+                    output += models.coefficients[leaf, term] * (
+                        0.0 if abs(value) <= ZERO else value
+                    )
             totals[tree, row] += models.fallbacks[leaf] if is_missing else output
 
 

@@ -1,6 +1,5 @@
 """Linear trees: a tree grows as any other, and each leaf then fits the features on its path."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from gpu_gbm.backend.tree.grower import QueuedTrees, RowSample
 from gpu_gbm.boosting.rebinning import padded
 from gpu_gbm.boosting.tree_store import NewTrees
 from gpu_gbm.data.table import RawColumns
-from gpu_gbm.model.forest import LINEAR_MODEL, TERM, Forest, LinearLeaves
+from gpu_gbm.model.forest import Forest
 from gpu_gbm.objectives.metadata import Metadata
 from gpu_gbm.params import Params
 
@@ -120,7 +119,7 @@ class LinearFitter:
     def with_models(self, trees: Pending[NewTrees], models: LeafModels) -> Pending[NewTrees]:
         """`trees` as they will be committed."""
         parts: list[Pending[Any]] = [trees, *map(self._backend.fetch, models)]
-        return Pending.all(parts).then(partial(_with_models, self.raw.features))
+        return Pending.all(parts).then(lambda read: read[0]._replace(models=LeafModels(*read[1:])))
 
 
 def fitter_for(params: Params, metadata: Metadata, raw: RawColumns | None) -> LinearFitter | None:
@@ -130,28 +129,7 @@ def fitter_for(params: Params, metadata: Metadata, raw: RawColumns | None) -> Li
             "With linear_tree, monotone_constraints shape the splits but not the leaves' "
             "models, so predictions may not be monotone."
         )
-    return raw and LinearFitter(metadata, raw)
-
-
-def _with_models(features: HostArray, parts: list[Any]) -> NewTrees:
-    new: NewTrees = parts[0]
-    models = LeafModels(*parts[1:])
-    counts = new.trees.leaf_counts
-    is_leaf = (np.arange(len(models.sizes) // len(counts)) < counts[:, None]).ravel()
-    is_term = kept_terms(models)
-    records = np.empty(counts.sum(), LINEAR_MODEL)
-    records["constant"], records["terms"] = models.constants[is_leaf], is_term.sum(axis=1)[is_leaf]
-    terms = np.empty(is_term.sum(), TERM)
-    terms["feature"] = features[models.columns[is_term]]
-    terms["coefficient"] = models.coefficients[is_term]
-    return new._replace(linear=LinearLeaves(np.ones(len(counts), np.bool_), records, terms))
-
-
-def kept_terms(models: LeafModels) -> HostArray:
-    """Of models on the host: bool [leaf, term]."""
-    is_listed = np.arange(models.columns.shape[1]) < models.sizes[:, None]
-    kept: HostArray = is_listed & (models.columns != NO_COLUMN)
-    return kept
+    return LinearFitter(metadata, raw) if raw else None
 
 
 def models_of(

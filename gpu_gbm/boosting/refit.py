@@ -56,7 +56,7 @@ class _Refit:
         self._max_step = np.inf if self._averages else objective.max_step
         self._outputs = LeafOutputs(params, model.schema)
         self._most_leaves = int(model.forest.trees["leaves"].max(initial=1))
-        self._linear = raw and LinearFitter(metadata, raw)
+        self._linear = LinearFitter(metadata, raw) if raw else None
         if self._linear and not self._linear.is_finite.all():
             name = model.schema.names[self._linear.raw.features[self._linear.is_finite.argmin()]]
             raise InputError(f"Linear trees cannot be refitted to the infinite values in {name!r}.")

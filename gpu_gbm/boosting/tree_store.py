@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_gbm.backend.ops.linear import NO_COLUMN, LeafModels
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.tree.grower import GrownTrees
+from gpu_gbm.data.raw_columns import linear_features
 from gpu_gbm.data.table import Bins
 from gpu_gbm.model.forest import (
     CATEGORICAL,
     DEFAULT_LEFT,
     INTERNAL_NODE,
     LEAF,
+    LINEAR_MODEL,
     MISSING_SHIFT,
+    TERM,
     TREE,
     Forest,
     LinearLeaves,
@@ -29,7 +33,7 @@ class NewTrees(NamedTuple):
     factor: float  # turns their outputs into values
     max_step: float  # no leaf's value is larger in size
     shrinkages: HostArray  # what the model file is to say of each
-    linear: LinearLeaves | None = None  # for all the trees of a fit, or for none
+    models: LeafModels | None = None  # on the host; for all the trees of a fit, or for none
 
 
 class TreeStore:
@@ -113,10 +117,24 @@ def _convert(waiting: Sequence[NewTrees], bins: Bins) -> Forest:
     categories = _translate_splits(grown, used("sets", counts - 1), bins, internal_nodes)
     leaves = convert(used("leaves", counts), LEAF, counts)
     leaves["value"] = np.clip(leaves["value"], -limits, limits)
-    linear = [new.linear for new in waiting if new.linear]
-    return Forest(
-        trees, internal_nodes, leaves, categories, LinearLeaves.join(linear) if linear else None
-    )
+    models = [new.models for new in waiting if new.models]
+    linear = _linear_leaves(models, counts, linear_features(bins)) if models else None
+    return Forest(trees, internal_nodes, leaves, categories, linear)
+
+
+def _linear_leaves(
+    parts: Sequence[LeafModels], counts: HostArray, features: HostArray
+) -> LinearLeaves:
+    models = LeafModels._make(map(np.concatenate, zip(*parts, strict=True)))
+    is_leaf = (np.arange(len(models.sizes) // len(counts)) < counts[:, None]).ravel()
+    is_term = np.arange(models.columns.shape[1]) < models.sizes[:, None]
+    is_term &= models.columns != NO_COLUMN
+    records = np.empty(counts.sum(), LINEAR_MODEL)
+    records["constant"], records["terms"] = models.constants[is_leaf], is_term.sum(axis=1)[is_leaf]
+    terms = np.empty(is_term.sum(), TERM)
+    terms["feature"] = features[models.columns[is_term]]
+    terms["coefficient"] = models.coefficients[is_term]
+    return LinearLeaves(np.ones(len(counts), np.bool_), records, terms)
 
 
 def _translate_splits(

@@ -14,7 +14,6 @@ from gpu_gbm.data.binning.bundling import Storage
 from gpu_gbm.data.binning.cache import BinnedCache
 from gpu_gbm.data.binning.encode import store, take_binned_rows
 from gpu_gbm.data.binning.find_bins import BinParams, find_bins
-from gpu_gbm.data.binning.layout import bin_counts
 from gpu_gbm.data.binning.sample import sample_rows
 from gpu_gbm.data.binning.sources import Source, encoded_source, source_of
 from gpu_gbm.data.column_names import categorical_mask
@@ -24,7 +23,7 @@ from gpu_gbm.data.inputs.concat import ColumnMetadata
 from gpu_gbm.data.inputs.matrix import Matrix
 from gpu_gbm.data.inputs.sparse import Unread
 from gpu_gbm.data.inputs.stream import rows_of
-from gpu_gbm.data.raw_columns import raw_columns
+from gpu_gbm.data.raw_columns import linear_features, raw_columns
 from gpu_gbm.data.source import DataSource
 from gpu_gbm.data.table import Bins, RawColumns, Table
 from gpu_gbm.errors import InputError
@@ -185,7 +184,7 @@ class TableBuilder:
 
     def _raw_columns(self, backend: Backend, binned: BinnedCache) -> RawColumns:
         bins = binned.bins
-        features = np.flatnonzero((bin_counts(bins) > 1) & ~bins.categorical)
+        features = linear_features(bins)
         matrix = self.raw_matrix("linear_tree")
         source = encoded_source(backend, bins.encodings, binned.sources, matrix)
         values = raw_columns(backend, source, binned.sources[features])

@@ -8,10 +8,17 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning import real_type
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
+from gpu_gbm.data.binning.layout import bin_counts
 from gpu_gbm.data.binning.sources import Dense, InParts, Source
 from gpu_gbm.data.inputs.sparse import dense_rows
+from gpu_gbm.data.table import Bins
 
 CHUNK_VALUES = 2**20
+
+
+def linear_features(bins: Bins) -> HostArray:
+    """Those that a training table has columns for: the numerical ones that can be split."""
+    return np.flatnonzero((bin_counts(bins) > 1) & ~bins.categorical)
 
 
 def raw_columns(backend: Backend, source: Source, positions: HostArray) -> Array:

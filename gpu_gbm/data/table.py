@@ -68,4 +68,4 @@ class Table(MetaInfo):
     bins: Bins
     names: tuple[str, ...] | None = None  # of the features, if the user gave any
     column_names: Sequence[str] = ()  # the frame's own, if those differ
-    raw: RawColumns | None = None  # with `linear_tree`: the numerical features that can be split
+    raw: RawColumns | None = None  # only with `linear_tree`

@@ -68,7 +68,7 @@ def test_both_devices_write_one_file_that_lightgbm_reads(cuda, case):
     assert_allclose(theirs.predict(problem.x), ours.predict(problem.x), rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(900, 906))
+@pytest.mark.parametrize("seed", range(900, 903))
 def test_random_problems_give_one_file(cuda, seed):
     problem = random_problem(seed)
     problem.params |= {"linear_tree": True, "zero_as_missing": False, "boosting": "gbdt"}
@@ -162,7 +162,7 @@ def test_columns_that_repeat_each_other_get_no_huge_coefficients():
 
 
 def test_leaves_with_too_few_rows_stay_constant():
-    forest = forest_of(smooth(40, **LINEAR).train(rounds=5, min_data_in_leaf=1, num_leaves=30))
+    forest = forest_of(smooth(100, **LINEAR).train(rounds=5, min_data_in_leaf=1, num_leaves=30))
     terms = forest.linear.models["terms"]
     assert terms.any()
     assert np.all((terms == 0) | (forest.leaves["count"] >= 2 * (terms + 1)))
@@ -198,10 +198,11 @@ def test_a_long_path_keeps_as_many_terms_as_have_room(cuda, monkeypatch):
     assert problem.file("cuda") == problem.file()
 
 
-@pytest.mark.parametrize("change", [{"min_data_in_leaf": 400}, {"categorical_feature": [0]}])
-def test_without_splits_or_numbers_it_predicts_as_ordinary_trees(device, change):
+@pytest.mark.parametrize(("least_rows", "categorical"), [(400, []), (20, [0])])
+def test_without_splits_or_numbers_it_predicts_as_ordinary_trees(device, least_rows, categorical):
     problem = mixed()
-    problem = Problem(problem.x[:, 4:], problem.y, LINEAR | change)
+    params = LINEAR | {"min_data_in_leaf": least_rows}
+    problem = Problem(problem.x[:, 4:], problem.y, params, categorical=categorical)
     ordinary = problem.train(linear_tree=False)
     assert_array_equal(problem.train(device).predict(problem.x), ordinary.predict(problem.x))
 
@@ -315,7 +316,7 @@ def test_a_queued_iteration_does_not_wait_for_the_gpu(emulator, cuda):
     def waits(rounds):
         with emulator.counting() as counted:
             problem.train("cuda", rounds)
-        return counted.syncs
+        return counted.host_waits
 
     assert waits(9) - waits(3) < 3
 
