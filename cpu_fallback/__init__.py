@@ -13,6 +13,7 @@ from gpu_gbm.backend.binning.bundling import Bundling
 from gpu_gbm.backend.collective import SINGLE_WORKER, Check, Communicator
 from gpu_gbm.backend.ops.exact_sum import combine_groups
 from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, Fold, fuse
+from gpu_gbm.backend.ops.linear import LinearKernels
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
@@ -27,6 +28,7 @@ from .binning.bundling import CpuBundling
 from .ops.compact_rows import compact_rows
 from .ops.elementwise import compile_program
 from .ops.exact_sum import exact_sum, limbs_by_group
+from .ops.linear import CpuLinearKernels
 from .ops.quantiles import CpuQuantileFinder
 from .ops.queries import CpuQueries
 from .ops.radix_select import select
@@ -48,6 +50,7 @@ class CpuBackend:
         self.description = f"{threads.count} thread{'s' * (threads.count > 1)}"
         self.binning: Binning = CpuBinning(threads)
         self.bundling: Bundling = CpuBundling(threads)
+        self.linear: LinearKernels = CpuLinearKernels(threads)
 
     def active(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -32,6 +32,7 @@ def _atomic(operation: str, ordering: str) -> Callable[..., Any]:
 
 
 atomic_add = _atomic("add", "monotonic")
+atomic_max = _atomic("max", "monotonic")
 # These also make what a thread wrote before them visible to one that sees their result.
 synchronized_add, exchange = _atomic("add", "acq_rel"), _atomic("xchg", "acq_rel")
 

@@ -13,6 +13,7 @@ from gpu_gbm.backend.binning.bundling import Bundling
 from gpu_gbm.backend.collective import SINGLE_WORKER, Check, Communicator
 from gpu_gbm.backend.ops.exact_sum import combine_groups
 from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, Fold, fuse
+from gpu_gbm.backend.ops.linear import LinearKernels
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
@@ -29,6 +30,7 @@ from .nccl import linked
 from .ops.compact_rows import compact_rows
 from .ops.elementwise import compile_program
 from .ops.exact_sum import exact_sum, limbs_by_group
+from .ops.linear import CudaLinearKernels
 from .ops.quantiles import CudaQuantileFinder
 from .ops.queries import CudaQueries
 from .ops.radix_select import select
@@ -50,6 +52,7 @@ class CudaBackend:
         self.xp = gpu.xp
         self.binning: Binning = CudaBinning(gpu)
         self.bundling: Bundling = CudaBundling(gpu)
+        self.linear: LinearKernels = CudaLinearKernels(gpu)
 
     def active(self) -> AbstractContextManager[object]:
         return self._gpu.active()

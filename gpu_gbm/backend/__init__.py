@@ -8,6 +8,7 @@ from gpu_gbm.backend.binning.binned import BinnedData
 from gpu_gbm.backend.binning.bundling import Bundling
 from gpu_gbm.backend.collective import SINGLE_WORKER, Check, Communicator
 from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, Fold
+from gpu_gbm.backend.ops.linear import LinearKernels
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
@@ -26,6 +27,7 @@ class Backend(Protocol):
     xp: Any  # the array module, NumPy or CuPy
     binning: Binning
     bundling: Bundling
+    linear: LinearKernels
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device. Every other call belongs inside."""

@@ -14,12 +14,14 @@ import numpy as np
 
 from gpu_gbm import metrics, objectives
 from gpu_gbm.backend import Backend
+from gpu_gbm.backend.ops.linear import LeafModels, Shrinkage
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.tree.grower import GrownTrees, QueuedTrees, RowSample, TreeGroup
 from gpu_gbm.backend.tree.workspace import ROW_BYTES
 from gpu_gbm.boosting.cegb import CostEfficientGrower
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
+from gpu_gbm.boosting.linear_leaves import LinearFitter, fitter_for, models_of
 from gpu_gbm.boosting.rebinning import Rebinner, padded
 from gpu_gbm.boosting.row_sampling import row_sampler
 from gpu_gbm.boosting.scores import Scores
@@ -53,6 +55,7 @@ class _Leaves(NamedTuple):
     factor: float
     max_step: float
     trees: Pending[NewTrees]
+    models: LeafModels | None = None  # of linear trees, which add these in place of `values`
 
 
 class _Queued(NamedTuple):
@@ -99,6 +102,7 @@ class GBDT:
         self._queued: deque[_Queued] = deque()
         self._inherited = self.iterations
         self._tables = [self._scores_of(table, init_model and init_model.scores)]
+        self._linear = fitter_for(params, self._tables[0].metadata, table.raw)
 
         state = init_model.state if init_model else {}
         self._skipped = int(state.get("skipped", 0))  # iterations that found no split
@@ -179,6 +183,8 @@ class GBDT:
             own = scores[classes.start : classes.stop]
             renewed = None if custom else self._loss.renewed_outputs(own, trees, rows, classes)
             leaves = self._fit_leaves(trees, classes, renewed)
+            if self._linear:
+                leaves = self._fit_models(self._linear, trees, classes, rows, leaves)
             self._add_to_scores(trees, classes, leaves)
             batches.append(leaves.trees)
 
@@ -340,6 +346,26 @@ class GBDT:
         scaled = partial(NewTrees, factor=rate, max_step=max_step, shrinkages=shrinkages)
         return _Leaves(outputs, rate, max_step, on_host.then(scaled))
 
+    def _fit_models(
+        self,
+        fitter: LinearFitter,
+        trees: QueuedTrees,
+        classes: range,
+        rows: RowSample | None,
+        leaves: _Leaves,
+    ) -> _Leaves:
+        """Make the leaves linear. As in LightGBM, those of boosting's first trees stay constant."""
+        models = fitter.constant_models(
+            leaves.values[: len(classes)], leaves.factor, leaves.max_step
+        )
+        if self.averages or not self._carries_base:
+            derivatives = [plane[classes.start : classes.stop] for plane in self._derivatives]
+            shrinkage = Shrinkage(self._params.linear_lambda, *self._shrinkage())
+            fitter.fit_paths(models, trees, derivatives, rows, shrinkage)
+        if self.averages:
+            fitter.add_biases(models, self._bases_of(classes))
+        return leaves._replace(trees=fitter.with_models(leaves.trees, models), models=models)
+
     def _add_to_scores(self, trees: QueuedTrees, classes: range, leaves: _Leaves) -> None:
         training = self._tables[0]
         for table in self._tables:
@@ -348,7 +374,10 @@ class GBDT:
                 if table is training
                 else table.leaf_lookup.find_leaves(trees.splits)
             )
-            table.add(classes, found, leaves.values, leaves.factor, leaves.max_step)
+            if leaves.models:
+                table.add_linear(classes, found, leaves.models)
+            else:
+                table.add(classes, found, leaves.values, leaves.factor, leaves.max_step)
 
     def _with_values(self, trees: GrownTrees, classes: range) -> NewTrees:
         """Replace the trees' outputs by their final values."""
@@ -401,5 +430,12 @@ class GBDT:
             values = padded(trees.leaves["value"], trees.trees["leaves"]) - bases[classes, None]
             on_device = self._rebinner.on_device(trees)
             values = self._backend.to_device(values)
+            models = self._linear and models_of(
+                self._backend, trees, self._linear.raw.features, sign
+            )
             for table in tables:
-                table.add(classes, table.leaf_lookup.find_leaves(on_device), values, sign)
+                found = table.leaf_lookup.find_leaves(on_device)
+                if models:
+                    table.add_linear(classes, found, models)
+                else:
+                    table.add(classes, found, values, sign)

@@ -15,7 +15,6 @@ from gpu_gbm.predict.predictor import ModelPredictor
 
 def check_continues(model: Model, params: Params, train_set: Dataset) -> None:
     """Raise unless the new trees can join the old ones in one forest."""
-    model.forest.require_constant_leaves("Continued training")
     check_outputs(model, params, train_set, "The model to continue")
     if model.average_output != (params.boosting == "rf"):
         raise InputError(

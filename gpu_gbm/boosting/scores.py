@@ -78,10 +78,11 @@ class Scores:
         return self._backend.fuse(_combined)(*arguments, out=self._new())
 
     def _totals_of(self, classes: range) -> Array:
-        if self._is_lent:
-            self.totals.fill(0)
-            self._is_lent = False
-        return self.totals[classes.start : classes.stop]
+        totals = self.totals[classes.start : classes.stop]
+        if self._is_lent:  # the later classes' leaves are still to be fitted to their scores
+            totals.fill(0)
+            self._is_lent = classes.stop < len(self.totals)
+        return totals
 
     def _new(self) -> Array:
         return self._backend.xp.empty_like(self.totals)

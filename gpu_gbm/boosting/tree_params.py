@@ -24,7 +24,7 @@ WIDE_WEIGHTS = 2**12  # if weights span more than this, any number of rows may
 UNEVEN_SHARE, UNEVEN_WEIGHTS = 0.05, 100
 FIXED_IN_A_FIT = (
     *("boosting", "device_type", "gpu_device_id", "objective", "num_class"),
-    *("num_gpu", "gpu_device_id_list"),
+    *("num_gpu", "gpu_device_id_list", "linear_tree"),
 )
 FEATURE_PENALTIES = "cegb_penalty_feature_coupled", "cegb_penalty_feature_lazy"
 

@@ -62,6 +62,7 @@ class Params(
         params._check_outputs()
         params._check_classes()
         params._check_losses()
+        params._check_linear_trees()
         return params
 
     @property
@@ -148,6 +149,16 @@ class Params(
                 raise InputError(f"auc_mu_weights needs {classes**2} numbers, not {len(costs)}.")
             if not all(0 < abs(c) < math.inf for at, c in enumerate(costs) if at % (classes + 1)):
                 raise InputError("Off their diagonal, auc_mu_weights must be finite and not 0.")
+
+    def _check_linear_trees(self) -> None:
+        if not self.linear_tree:
+            return
+        if self.objective == "regression_l1":
+            raise InputError("Cannot use regression_l1 objective when fitting linear trees.")
+        if self.zero_as_missing:
+            raise InputError("zero_as_missing must be false when fitting linear trees.")
+        if self.boosting == "dart":
+            raise InputError("linear_tree does not work with boosting='dart'. Use gbdt or rf.")
 
     def for_model_file(self) -> dict[str, str]:
         """The parameters that shape the model, as text."""

@@ -111,10 +111,12 @@ class Trees:
         False, "Tries one random split per feature and node.", aliases="extra_tree"
     )
     extra_seed: int = supported(6, "Picks the thresholds of `extra_trees`.")
-    linear_tree: bool = not_implemented(
+    linear_tree: bool = supported(
         False, "Fits a linear model in each leaf.", aliases="linear_trees"
     )
-    linear_lambda: float = ignored(0.0, "For `linear_tree`.", range=">= 0")
+    linear_lambda: float = supported(
+        0.0, "L2 penalty on the coefficients of `linear_tree`.", range=">= 0"
+    )
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ CHANGES = {
     "path_smooth": (5, {}),
     "extra_trees": (True, {}),
     "extra_seed": (1, {"extra_trees": True}),
+    "linear_tree": (True, {}),
+    "linear_lambda": (10, {"linear_tree": True}),
     "max_bin": (4, {}),
     "max_bin_by_feature": ([4, 4, 15, 15, 15, 15], {}),
     "min_data_in_bin": (100, {}),

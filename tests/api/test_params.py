@@ -99,7 +99,7 @@ def test_values_are_read_as_lightgbm_reads_them(given, name, value):
         ({"early_stopping": True}, "early_stopping_round must be an integer"),
         ({"learning_rate": float("nan")}, "learning_rate must be a number"),
         ({"use_missing": "maybe"}, "use_missing must be true or false"),
-        ({"linear_tree": True}, "linear_tree=True is not supported yet"),
+        ({"linear_tree": True, "boosting": "dart"}, "linear_tree does not work with"),
         ({"objective": "multiclass"}, "needs a num_class of 2 or more"),
         ({"objective": "quantile", "alpha": 1}, "alpha below 1"),
         ({"objective": "binary", "is_unbalance": 1, "scale_pos_weight": 2}, "Keep one"),

@@ -104,8 +104,13 @@ def grades(y):
 @pytest.mark.parametrize("learner", ["data", "feature", "voting"])
 @pytest.mark.parametrize(
     ("workers", "params"),
-    [(2, GOSS), (3, {"objective": "lambdarank"}), (4, GOSS | {"objective": "l1"})],
-    ids=["goss", "ranking", "l1"],
+    [
+        (2, GOSS),
+        (3, {"linear_tree": True}),
+        (3, {"objective": "lambdarank"}),
+        (4, GOSS | {"objective": "l1"}),
+    ],
+    ids=["goss", "linear", "ranking", "l1"],
 )
 def test_any_number_of_workers_give_the_local_model(client, table, learner, workers, params):
     (x, y), params = table, SAMPLED | params

@@ -108,6 +108,9 @@ def other_runs():
         model = booster_of(random_model(6, features=features, iterations=60), H100)
         model.predict(csr_array(probing_data(6, 2, features=features)))
     booster_of(with_linear_leaves(random_model(6)), H100).predict(probing_data(6, 2))
+    linear = {"linear_tree": True, "device_type": H100, "num_leaves": 4, "verbose": -1}
+    for form in np.float32, np.float64:
+        lgb.train(linear, lgb.Dataset(form(x), x[:, 0]), 2)
     one_hot = np.eye(8, dtype=np.float32)[rng.integers(0, 8, len(x))]
     for form in np.asarray, csc_array:
         lgb.Dataset(form(one_hot), params={"device_type": H100, "verbose": -1}).construct()
