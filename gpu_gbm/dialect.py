@@ -20,8 +20,11 @@ class Dialect:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # An estimator's arguments count as set even at their defaults, and so can win over an alias.
     sets_default_arguments: bool = False
-    # A list in `categorical_feature` is complete: a frame's other categoricals split as numbers.
+    # A list in `categorical_feature` is complete: a frame's other categoricals split as numbers,
+    # and it wins over the parameter of that name.
     lists_all_categories: bool = False
+    # Negative category codes may differ, though all of them mean a missing value.
+    merges_negative_codes: bool = False
     # A subset may take part of a query, which becomes a smaller query.
     splits_queries: bool = False
     # A frame that lacks the model's column names is read by position, if no name contradicts that.
@@ -43,6 +46,7 @@ LIGHTGBM = Dialect(
     defaults={"bagging_freq": 0},
     sets_default_arguments=True,
     lists_all_categories=True,
+    merges_negative_codes=True,
     splits_queries=True,
     reads_renamed_columns=True,
     allows_repeated_names=True,

@@ -271,7 +271,7 @@ class Inspection(ABC):
         thresholds = _thresholds(self._cut(0, None), feature)
         distinct = max(1, len(np.unique(thresholds)))
         if xgboost_style and isinstance(bins, int):
-            bins = min(bins, distinct)
+            bins = max(1, min(bins, distinct))
         counts, edges = np.histogram(thresholds, bins or distinct)
         if not xgboost_style:
             return counts, edges

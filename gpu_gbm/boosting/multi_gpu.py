@@ -14,6 +14,7 @@ from gpu_gbm.boosting.shares import Division, JoinedFunctions
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.errors import InputError
 from gpu_gbm.metrics.result import EvalResult
+from gpu_gbm.model.baseline_hazard import BaselineHazard
 from gpu_gbm.model.model import Model
 from gpu_gbm.params import Params, canonical
 
@@ -110,6 +111,16 @@ class MultiGpuSession(TrainingSession):
     ) -> Pending[list[EvalResult]]:
         return Pending.of(
             self._on_all(lambda fit, _: TrainingSession.evaluate(fit, index, name, metrics).read())
+        )
+
+    @override
+    def baseline_hazard(
+        self, model: Model, is_current: bool, ends_fit: bool
+    ) -> BaselineHazard | None:
+        """These workers can meet at any time."""
+        is_current &= not self._is_out_of_step
+        return self._on_all(
+            lambda fit, _: TrainingSession.baseline_hazard(fit, model, is_current, ends_fit=True)
         )
 
     def _on_all[T](self, work: Callable[[TrainingSession, ThreadComm], T]) -> T:

@@ -102,6 +102,7 @@ class TrainingSession:
             self._table = replace(table, names=names, column_names=schema.column_names)
             self._gbdt = BOOSTING[self.params.boosting](backend, self.params, self._table, start)
         self._target_names = table.target_names or (init_model.target_names if init_model else ())
+        self._own_rows = train_set  # on several GPUs, `datasets` shows the user's whole Dataset
         self._custom = [CustomFunctions(backend, train_set, self._table)]
         self._versions = [train_set._loaded().fields.version]
         encodings = table.bins.encodings
@@ -241,7 +242,7 @@ class TrainingSession:
             return None
         with self._active():
             scores = self._gbdt.training_scores
-            rows = self.choice.backend, self._table, self.datasets[0], self.params
+            rows = self.choice.backend, self._table, self._own_rows, self.params
             totals = scores.totals if is_current else training_totals(model, *rows)
             return None if totals is None else baseline_hazard(model, scores.metadata, totals)
 

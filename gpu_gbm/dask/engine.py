@@ -21,7 +21,7 @@ from gpu_gbm.dask.worker import Job, Outcome, take_part
 from gpu_gbm.engine import InitModel, loaded
 from gpu_gbm.engine.loop import Loop
 from gpu_gbm.errors import InputError, WorkerError
-from gpu_gbm.params import Params, update_params
+from gpu_gbm.params import Params, update_params, without_dialect
 
 ROLL_CALL_SECONDS = 0.5
 
@@ -85,7 +85,7 @@ def train(
         )
     calls = list(callbacks or ())
     Loop(parsed, calls, has_feval=False)  # which checks them
-    params = dict(params or {})
+    params = without_dialect(params)
     if parsed.snapshot_freq > 0:
         update_params(params, {"output_model": str(Path(parsed.output_model).absolute())})
     arguments = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm import devices, log
+from gpu_gbm import devices, dialect, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.binning.bundling import Storage
@@ -136,7 +136,8 @@ class TableBuilder:
         if self.categorical_feature is None or is_auto(self.categorical_feature):
             return by_params
         own = categorical_mask(self.categorical_feature, *columns)
-        if by_params.any() and not np.array_equal(own, by_params):
+        differs = by_params.any() and not np.array_equal(own, by_params)
+        if differs and not dialect.current.lists_all_categories:
             raise InputError(
                 "categorical_feature differs between the Dataset and the parameters. Keep one."
             )
@@ -221,6 +222,9 @@ class TableBuilder:
         )
         declared = self.declared_categorical(params)
         encodings, total_rows = self._training_encodings(declared, inherited)
+        is_listed = self.categorical_feature is not None and not is_auto(self.categorical_feature)
+        if is_listed and inherited is None and dialect.current.lists_all_categories:
+            encodings = _ordered_unless(declared, encodings)
         categorical = declared.copy()
         categorical[[at for at, own in encodings.items() if own.kind is Kind.CATEGORY]] = True
         bin_params = BinParams.of(params, rows, categorical, encodings, self._columns)
@@ -312,6 +316,16 @@ class TableBuilder:
         matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
         self.loaded.cached = None
         return encoded_source(backend, encodings, sources, matrix)
+
+
+def _ordered_unless(declared: HostArray, encodings: ColumnEncodings) -> ColumnEncodings:
+    """The codes of a categorical type are then split as numbers. Plain text has no such codes."""
+    return {
+        at: replace(own, kind=Kind.ORDERED)
+        if own.kind is Kind.CATEGORY and not (own.plain or declared[at])
+        else own
+        for at, own in encodings.items()
+    }
 
 
 def is_auto(value: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.records import Array, HostArray
@@ -211,7 +212,8 @@ def _whole_queries(starts: HostArray, rows: HostArray) -> HostArray:
         raise InputError(f"A subset of queries cannot repeat a row, as it does row {repeated[0]}.")
     taken = np.diff(np.searchsorted(rows, starts))
     sizes = np.diff(starts)
-    if (broken := np.flatnonzero((taken > 0) & (taken < sizes))).size:
+    broken = np.flatnonzero((taken > 0) & (taken < sizes))
+    if broken.size and not dialect.current.splits_queries:
         query = broken[0]
         raise InputError(
             f"A subset must keep queries whole, but it has {taken[query]} of the "

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.errors import InputError
+from gpu_gbm.errors import InputError, InputIndexError
 
 INTERNAL_NODE = np.dtype(
     [
@@ -127,9 +127,9 @@ class Forest:
     def leaf_position(self, tree: int, leaf: int) -> int:
         """Where a leaf that the user names is in `leaves`."""
         if tree not in range(len(self)):
-            raise InputError(f"There is no tree {tree}: the model has {len(self)} trees.")
+            raise InputIndexError(f"There is no tree {tree}: the model has {len(self)} trees.")
         if leaf not in range(size := self.trees["leaves"][tree]):
-            raise InputError(f"There is no leaf {leaf}: tree {tree} has {size} leaves.")
+            raise InputIndexError(f"There is no leaf {leaf}: tree {tree} has {size} leaves.")
         return int(self.leaf_starts[tree] + leaf)
 
     @cached_property

@@ -291,6 +291,16 @@ def _unknown_metrics(given: Any) -> list[str]:
     return []
 
 
+def without_dialect(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The same request in a form that means the same to a process without the accelerator."""
+    if dialect.current is dialect.GPU_GBM:
+        return dict(given or {})
+    functions = {name: value for name, value in (given or {}).items() if callable(value)}
+    params = dict(dialect.current.defaults) | canonical(given)
+    update_params(params, functions)
+    return params
+
+
 def winning_key(given: Mapping[str, Any], name: str) -> str | None:
     """The key that sets the parameter `name`, if any does."""
     return next(iter(_by_precedence(given).get(name, ())), None)

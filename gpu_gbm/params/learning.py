@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpu_gbm import limits
 from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
-from gpu_gbm.params.declaration import command, ignored, not_implemented, supported
+from gpu_gbm.params.declaration import command, ignored, supported
 
 SHARE = "> 0, <= 1"
 FINITE = "> 0, < inf"

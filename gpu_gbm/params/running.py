@@ -61,11 +61,8 @@ class Workers:
     machines: tuple[str, ...] = not_implemented(
         (), "Their addresses.", aliases="workers nodes", instead=_DASK
     )
-    machine_list_filename: str = not_implemented(
-        "",
-        "A file of their addresses.",
-        aliases="machine_list_file machine_list mlist",
-        instead=_DASK,
+    machine_list_filename: str = ignored(
+        "", "One machine never reads it.", aliases="machine_list_file machine_list mlist"
     )
     tree_learner: str = runs(
         "serial",

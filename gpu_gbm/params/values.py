@@ -36,12 +36,24 @@ def _text(value: Any) -> str:
 
 def _items(value: Any) -> Iterable[Any]:
     if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
+        inner = re.sub(r"^\s*\(([-+.,\d\s]*)\)\s*$", r"\1", value)  # as XGBoost spells numbers
+        return [item.strip() for item in inner.split(",") if item.strip()]
     if isinstance(value, Mapping):
         raise TypeError(value)
     if isinstance(value, AbstractSet):  # whose own order changes from run to run
         return sorted(value, key=str)
     return value if isinstance(value, Iterable) else [value]
+
+
+def _single(read: Callable[[Any], object]) -> Callable[[Any], object]:
+    """LightGBM joins a list with commas, so a list of one item stands for that item."""
+
+    def read_single(value: Any) -> object:
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+            (value,) = value
+        return read(value)
+
+    return read_single
 
 
 def _list_of(read: Callable[[Any], object]) -> Callable[[Any], tuple[object, ...]]:
@@ -89,12 +101,12 @@ def by_column(value: Any) -> Mapping[int | str, Any] | None:
 
 # By declared type: how to read it, and what to call it. A reader raises one of UNREADABLE.
 READERS: dict[object, tuple[Callable[[Any], Any], str]] = {
-    bool: (_flag, "true or false"),
-    int: (_integer, "an integer"),
-    int | None: (_integer, "an integer"),
-    float: (_number, "a number"),
+    bool: (_single(_flag), "true or false"),
+    int: (_single(_integer), "an integer"),
+    int | None: (_single(_integer), "an integer"),
+    float: (_single(_number), "a number"),
     float | tuple[float, ...]: (_one_or_more_numbers, "a number or a list of numbers"),
-    str: (_text, "a string"),
+    str: (_single(_text), "a string"),
     tuple[int, ...]: (_list_of(_integer), "a list of integers"),
     tuple[float, ...]: (_list_of(_number), "a list of numbers"),
     tuple[str, ...]: (_list_of(_text), "a list of strings"),

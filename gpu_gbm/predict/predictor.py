@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpu_gbm import devices, objectives
+from gpu_gbm import devices, dialect, objectives
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.predict.forest import EarlyStop, PackedForest, Predictor
 from gpu_gbm.backend.records import Array, HostArray
@@ -258,6 +258,9 @@ def _choose(params: Params, input_gpu: int | None, small: bool) -> devices.Choic
 def _overridden(params: Params, overrides: Mapping[str, Any]) -> Params:
     """`params` with the keyword arguments of one call to predict."""
     given = canonical(overrides)
+    if dialect.current.ignores_idle_parameters:
+        idle = (n for n in given if n in _HAS_AN_ARGUMENT or DECLARATIONS[n].role is Role.SUPPORTED)
+        given = {name: given[name] for name in given.keys() - idle}
     for name, value in given.items():
         DECLARATIONS[name].require_built(value)
         if name in _HAS_AN_ARGUMENT:

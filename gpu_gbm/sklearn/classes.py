@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +100,10 @@ def class_labels(numbers: Array, classes: HostArray) -> Array:
 
 def weighted_by_class(weight: Any, y: Array, class_weight: ClassWeight) -> Any:
     """The rows' weights, if they have any, times those of their classes."""
+    if isinstance(weight, Real):  # scikit-learn's short form
+        weight = np.full(len(y), weight)
+    elif isinstance(weight, list) and not weight:
+        weight = None
     if class_weight is None:
         return weight
     require_one_label(y.ndim == 1)

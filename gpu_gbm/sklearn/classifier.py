@@ -146,7 +146,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
         pred_contrib : bool
             Return SHAP values: for each class, those of the features and then the expected value.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             `device_type`, `gpu_device_id` or `num_threads`, for this call only.
 
@@ -157,7 +157,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
             objective has no link function, so it gives raw scores.
         """
         options = raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
-        result = self.predict_proba(X, *options, **kwargs)
+        result = self.predict_proba(X, *options, validate_features, **kwargs)
         if raw_score or pred_leaf or pred_contrib or callable(self.objective_):
             return result
         with beside(result):
@@ -195,7 +195,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
         pred_contrib : bool
             Return SHAP values: for each class, those of the features and then the expected value.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             `device_type`, `gpu_device_id` or `num_threads`, for this call only.
 
@@ -205,11 +205,11 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
             The probabilities, in the order of `classes_`.
         """
         options = raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
-        result = super().predict(X, *options, **kwargs)
+        result = super().predict(X, *options, validate_features, **kwargs)
         if raw_score or pred_leaf or pred_contrib:
             return result
         if callable(self.objective_):
-            log.warning("A custom objective gives raw scores, not classes or probabilities.")
+            log.user_warning("A custom objective gives raw scores, not classes or probabilities.")
         elif result.ndim == 1:
             with beside(result) as xp:
                 return xp.stack([1 - result, result], axis=1)
@@ -236,7 +236,7 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
             How many iterations to use; 0 or less means all. The default is to stop at the best
             iteration if `start_iteration` is 0, and otherwise to use all.
         validate_features : bool
-            Ignored, because feature names are always checked.
+            Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
             `device_type`, `gpu_device_id` or `num_threads`, for this call only.
 
@@ -245,7 +245,9 @@ class GBMClassifier(ClassifierMixin, GBMModel):  # type: ignore[misc]
         array of shape (rows, classes) or (rows,)
             For a binary objective, only the scores of the second class.
         """
-        return super().predict(X, True, start_iteration, num_iteration, **kwargs)
+        return super().predict(
+            X, True, start_iteration, num_iteration, validate_features=validate_features, **kwargs
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on some rows, which may be on a GPU.

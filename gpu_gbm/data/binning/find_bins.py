@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from gpu_gbm import limits
+from gpu_gbm import dialect, limits
 from gpu_gbm.backend.binning import REQUEST, ZERO
 from gpu_gbm.backend.binning.binned import NARROW_BINS
 from gpu_gbm.backend.records import HostArray
@@ -154,6 +154,8 @@ def _check_codes(
         owners[(values < -1) | (np.trunc(values) != values) & (values == values)]
     ):
         distinct = np.unique(values[(owners == feature) & (values == values)])
+        if dialect.current.merges_negative_codes:
+            distinct = distinct[distinct > -1]
         codes = np.maximum(np.trunc(distinct), -1)
         if (merged := np.flatnonzero(codes[1:] == codes[:-1])).size:
             pair = " and ".join(f"{value:g}" for value in distinct[merged[0] :][:2])

@@ -104,11 +104,22 @@ class LGBMModel(own.LGBMModel):
             self._fitted_placement = self._placement()
 
 
-class LGBMClassifier(own.LGBMClassifier, LGBMModel):
+class _OneTarget:
+    """Libraries go by these tags to fit a model for each target, which LightGBM can then load."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.target_tags.multi_output = False
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = False
+        return tags
+
+
+class LGBMClassifier(_OneTarget, own.LGBMClassifier, LGBMModel):
     __doc__ = own.LGBMClassifier.__doc__
 
 
-class LGBMRegressor(own.LGBMRegressor, LGBMModel):
+class LGBMRegressor(_OneTarget, own.LGBMRegressor, LGBMModel):
     __doc__ = own.LGBMRegressor.__doc__
 
 
