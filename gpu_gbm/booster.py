@@ -12,15 +12,17 @@ from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.tree.grower import Grower
 from gpu_gbm.booster_state import BoosterState, Phase
+from gpu_gbm.booster_survival import SurvivalMethods
+from gpu_gbm.boosting.calibrating import calibration_on
 from gpu_gbm.boosting.custom import Function, Metrics, metric_functions
+from gpu_gbm.boosting.multi_gpu import start_session
 from gpu_gbm.boosting.refitting import refitted
-from gpu_gbm.boosting.session import TrainingSession, settings_for
+from gpu_gbm.boosting.session import settings_for
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.files.load import is_path, rows_to_predict
-from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, is_frame
+from gpu_gbm.data.inputs.matrix import as_raw_matrix, is_frame
 from gpu_gbm.dialect import Substitutable
 from gpu_gbm.errors import InputError, InputTypeError
-from gpu_gbm.inspection import Inspection
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.model import reader
 from gpu_gbm.model.column_encoding import Label, as_label
@@ -42,7 +44,7 @@ from gpu_gbm.predict.shap import dense_features, explanation
 PICKLE_FORMAT = 2  # format 1 had no number
 
 
-class Booster(Inspection, Substitutable):
+class Booster(SurvivalMethods, Substitutable):
     """A model and, while it trains, the fit that grows it.
 
     Give exactly one of `train_set`, `model_file` and `model_str`. Threads may share a Booster:
@@ -223,7 +225,7 @@ class Booster(Inspection, Substitutable):
         state = self._state
         with state.lock:
             if state.phase is Phase.TRAINING and state.training and state.training.can_roll_back:
-                state.change_fit(TrainingSession.rollback)
+                state.change_fit(lambda fit: fit.rollback())
             elif (model := self._model).iterations:
                 state.edit(model.between(0, len(model.forest) - model.classes))
         return self
@@ -348,15 +350,18 @@ class Booster(Inspection, Substitutable):
 
     def free_dataset(self) -> Self:
         """End the fit and free its memory. The model stays."""
+        self._update_baseline(ends_fit=True)
         self._state.finish()
         return self
 
+    @override
     def cut_to_best(self) -> Self:
         """End the fit, and drop the trees after `best_iteration`.
 
         :meta private:
         """
         with self._state.lock:
+            self._update_baseline(ends_fit=True)
             self._state.finish(self._cut(0, None))
         return self
 
@@ -376,6 +381,9 @@ class Booster(Inspection, Substitutable):
         dataset_params: Mapping[str, Any] | None = None,
         free_raw_data: bool = True,
         validate_features: bool = False,
+        *,
+        label_upper_bound: Any = None,
+        qid: Any = None,
         **kwargs: Any,
     ) -> Self:
         """Fit the leaves again to new rows, and keep the splits.
@@ -407,6 +415,10 @@ class Booster(Inspection, Substitutable):
             Ignored, because no reference to `data` is kept.
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
+        label_upper_bound : array of shape (rows,), optional
+            For survival, the latest time of each row's event. `label` is the earliest.
+        qid : array of shape (rows,)
+            In place of `group`: each row's query, in any order of the rows.
         **kwargs
             Parameters that override the model's own, such as `lambda_l2`.
 
@@ -419,8 +431,10 @@ class Booster(Inspection, Substitutable):
             _require_names(data, self._model)
         columns = feature_name, categorical_feature
         dataset = Dataset(
-            data, label, reference, weight, group, init_score, *columns, dataset_params
+            data, label, reference, weight, group, init_score, *columns, dataset_params, qid=qid
         )
+        if label_upper_bound is not None:
+            dataset.set_field("label_upper_bound", label_upper_bound)
         self._warn_of_ignored(dataset_params, kwargs)
         model = refitted(
             self._model, dataset, self._params, kwargs | {"refit_decay_rate": decay_rate}
@@ -450,7 +464,7 @@ class Booster(Inspection, Substitutable):
             model.forest.require_constant_leaves("set_leaf_output")
             # In place, as a copy for each leaf would be slow. A reader sees one value or the other.
             model.forest.leaves["value"][model.forest.leaf_position(tree_id, leaf_id)] = value
-            self._state.edit(model)
+            self._state.edit(replace(model, calibration=None))
         return self
 
     def shuffle_models(self, start_iteration: int = 0, end_iteration: int = -1) -> Self:
@@ -469,6 +483,29 @@ class Booster(Inspection, Substitutable):
 
     # Prediction
 
+    def calibrate(self, data: Any, label: Any = None) -> Self:
+        """Shift each of several quantiles, so that new rows fall beyond it as often as it says.
+
+        The shifts are saved with the model, and dropped when its trees change. They apply to a
+        prediction by the iterations that `predict` uses by default.
+
+        Parameters
+        ----------
+        data : array, sparse matrix, data frame, path, Batches or Dataset
+            Rows that served for neither training nor early stopping. A Dataset's `init_score` is
+            added to the scores, and its rows of weight zero are left out.
+        label : array of shape (rows,), optional
+            Their labels, unless `data` has them.
+        """
+        if isinstance(data, Dataset) and label is not None:
+            raise InputError("A Dataset has its own label. Pass calibrate only one of the two.")
+        dataset = data if isinstance(data, Dataset) else Dataset(data, label)
+        with self._state.lock:
+            calibration = calibration_on(dataset, self._cut(0, None), self._params)
+            self._state.edit(replace(self._model, calibration=calibration))
+        return self
+
+    @override
     def predict(
         self,
         data: Any,
@@ -479,6 +516,8 @@ class Booster(Inspection, Substitutable):
         pred_contrib: bool = False,
         data_has_header: bool = False,
         validate_features: bool = False,
+        *,
+        init_score: Any = None,
         **kwargs: Any,
     ) -> Array:
         """Predict for some rows.
@@ -503,17 +542,21 @@ class Booster(Inspection, Substitutable):
             Read a text file's first row as names. Otherwise the first rows decide.
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
+        init_score : number, or array of shape (rows,) or (rows, classes), optional
+            Offsets to add to the raw scores, such as the logarithm of an exposure. For SHAP values
+            they join the expected value.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only. For a file, also
-            the parameters that say how to read it.
+            `device_type`, `gpu_device_id`, `num_threads`, `pred_early_stop` and its two settings,
+            or `predict_disable_shape_check`, for this call only. For a file, also the parameters
+            that say how to read it.
 
         Returns
         -------
         array
-            float64 of shape (rows,) or (rows, classes). With `pred_leaf` it is int32 of shape
-            (rows, trees). With `pred_contrib` its shape is (rows, classes * (features + 1)), and
-            sparse input gives a sparse matrix for each class. Input on a GPU gives a CuPy array
-            there.
+            float64 of shape (rows,) or (rows, classes), where several quantiles or targets count
+            as classes. With `pred_leaf` it is int32 of shape (rows, trees). With `pred_contrib` its
+            shape is (rows, classes * (features + 1)), and sparse input gives a sparse matrix for
+            each class. Input on a GPU gives a CuPy array there.
         """
         predictor = self._state.predictor()
         if len(kwargs) > 1:
@@ -524,15 +567,18 @@ class Booster(Inspection, Substitutable):
         trees = predictor.model.tree_range(start_iteration, iterations)
         if is_path(data):
             kwargs = kwargs | {"header": True} if data_has_header else kwargs
-            data, kwargs = rows_to_predict(data, predictor.model, kwargs, self._params.verbosity)
+            data, kwargs, init_score = rows_to_predict(
+                data, predictor.model, kwargs, self._params.verbosity, init_score
+            )
         output: Output = "leaves" if pred_leaf else "raw" if raw_score else "response"
-
-        def compute(matrix: Matrix) -> Array:
-            if pred_contrib:
-                return predictor.contributions(matrix, trees, self._params, kwargs)
-            return predictor.predict(matrix, trees, output, self._params, kwargs)
-
-        return by_batch(data, predictor.model.schema, compute)
+        return predictor.run(
+            data,
+            trees,
+            "contributions" if pred_contrib else output,
+            self._params,
+            kwargs,
+            init_score,
+        )
 
     def explain(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
@@ -552,7 +598,8 @@ class Booster(Inspection, Substitutable):
             How many iterations to use; 0 or less means all. The default is to stop at the best
             iteration if `start_iteration` is 0, and otherwise to use all.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only.
+            `device_type`, `gpu_device_id` or `num_threads`, for this call only; or `init_score`, as
+            for `predict`.
 
         Returns
         -------
@@ -561,11 +608,14 @@ class Booster(Inspection, Substitutable):
             category labels. A multiclass model's have the shape (rows, features, classes).
         """
         schema = self._model.schema
+        offsets = kwargs.pop("init_score", None)
         if is_path(data):
-            data, kwargs = rows_to_predict(data, self._model, kwargs, self._params.verbosity)
-        features = by_batch(data, schema, lambda rows: dense_features(schema, rows))
-        values = self.predict(features, start_iteration, num_iteration, pred_contrib=True, **kwargs)
-        return explanation(schema, features, values)
+            verbosity = self._params.verbosity
+            data, kwargs, offsets = rows_to_predict(data, self._model, kwargs, verbosity, offsets)
+        features = by_batch(data, schema, lambda rows: dense_features(schema, rows), kwargs)
+        kwargs |= {"pred_contrib": True, "init_score": offsets}
+        values = self.predict(features, start_iteration, num_iteration, **kwargs)
+        return explanation(schema, features, values, self._model.output_names)
 
     @property
     def predict_device(self) -> str | None:
@@ -600,7 +650,7 @@ class Booster(Inspection, Substitutable):
                 "_format": PICKLE_FORMAT,
                 "_settings": {n: v for n, v in portable.items() if v != DECLARATIONS[n].default},
                 "params": dict(self.params),
-                "model": self.model_to_string(-1),
+                "model": self._pickled_model(),
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -619,9 +669,9 @@ class Booster(Inspection, Substitutable):
         return self._state.iterations()
 
     def num_model_per_iteration(self) -> int:
-        """Return the number of trees in an iteration, which is 1 unless the model is multiclass."""
+        """Return the number of trees in an iteration: one for each class, quantile or target."""
         training = self._state.training
-        return training.params.num_class if training else self._model.classes
+        return training.params.trees_per_iteration if training else self._model.classes
 
     def num_trees(self) -> int:
         """Return the number of trees."""
@@ -634,6 +684,22 @@ class Booster(Inspection, Substitutable):
     def feature_name(self) -> list[str]:
         """Return the features' names."""
         return list((self._state.training or self._model).schema.names)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The names of several targets, in the order of the outputs; empty if they had none."""
+        return self._model.target_names
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The alpha of each output, if the model has several quantiles; otherwise empty."""
+        return self._model.quantiles
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether `predict` by default applies the shifts that `calibrate` found."""
+        model = self._cut(0, None)
+        return model.calibration is not None and model.calibration.iterations == model.iterations
 
     @property
     def class_labels(self) -> tuple[Label, ...]:
@@ -658,7 +724,7 @@ class Booster(Inspection, Substitutable):
             settings["num_iterations"] += init_model.iterations + int(
                 init_model.state.get("skipped", 0)
             )
-        training = TrainingSession(settings, data, init_model)
+        training = start_session(settings, data, init_model)
         self._state = BoosterState(training)
         self._params = training.params
         self.device = training.choice.backend.name

@@ -20,8 +20,11 @@ class Dialect:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # An estimator's arguments count as set even at their defaults, and so can win over an alias.
     sets_default_arguments: bool = False
-    # A list in `categorical_feature` is complete: a frame's other categoricals split as numbers.
+    # A list in `categorical_feature` is complete: a frame's other categoricals split as numbers,
+    # and it wins over the parameter of that name.
     lists_all_categories: bool = False
+    # Negative category codes may differ, though all of them mean a missing value.
+    merges_negative_codes: bool = False
     # A subset may take part of a query, which becomes a smaller query.
     splits_queries: bool = False
     # A frame that lacks the model's column names is read by position, if no name contradicts that.
@@ -32,6 +35,8 @@ class Dialect:
     raises_user_warnings: bool = False
     # Category codes of any size are written as bit sets, which take much room but load in LightGBM.
     writes_huge_bitsets: bool = False
+    # A random forest's raw scores and SHAP values are sums over its trees, as shap's own are.
+    sums_random_forests: bool = False
 
 
 GPU_GBM = Dialect()
@@ -41,11 +46,13 @@ LIGHTGBM = Dialect(
     defaults={"bagging_freq": 0},
     sets_default_arguments=True,
     lists_all_categories=True,
+    merges_negative_codes=True,
     splits_queries=True,
     reads_renamed_columns=True,
     allows_repeated_names=True,
     raises_user_warnings=True,
     writes_huge_bitsets=True,
+    sums_random_forests=True,
 )
 
 current = GPU_GBM  # importing the accelerator's `lightgbm` changes it

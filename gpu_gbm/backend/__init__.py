@@ -8,10 +8,11 @@ from gpu_gbm.backend.binning.binned import BinnedData
 from gpu_gbm.backend.binning.bundling import Bundling
 from gpu_gbm.backend.collective import SINGLE_WORKER, Check, Communicator
 from gpu_gbm.backend.ops.fusion import ElementwiseFunction, ElementwiseKernel, Fold
+from gpu_gbm.backend.ops.linear import LinearKernels
 from gpu_gbm.backend.ops.quantiles import QuantileFinder, QuantileTask
 from gpu_gbm.backend.ops.ranking import Queries
 from gpu_gbm.backend.pending import Pending
-from gpu_gbm.backend.predict.forest import PackedForest, Predictor
+from gpu_gbm.backend.predict.forest import PackedForest, StoppingPredictor
 from gpu_gbm.backend.predict.linear import LinearArrays
 from gpu_gbm.backend.predict.shap import DfsOrder, Explainer
 from gpu_gbm.backend.records import Array, HostArray
@@ -26,6 +27,7 @@ class Backend(Protocol):
     xp: Any  # the array module, NumPy or CuPy
     binning: Binning
     bundling: Bundling
+    linear: LinearKernels
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device. Every other call belongs inside."""
@@ -88,7 +90,7 @@ class Backend(Protocol):
         `values` is float64 [row, column] and `leaves` is int32 [row, tree], both in C order.
         """
 
-    def predictor(self, forest: PackedForest) -> Predictor:
+    def predictor(self, forest: PackedForest) -> StoppingPredictor:
         """Load a forest for prediction from raw values."""
 
     def explainer(self, forest: PackedForest, dfs: DfsOrder) -> Explainer:

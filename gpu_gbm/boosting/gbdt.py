@@ -14,11 +14,14 @@ import numpy as np
 
 from gpu_gbm import metrics, objectives
 from gpu_gbm.backend import Backend
+from gpu_gbm.backend.ops.linear import LeafModels, Shrinkage
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.backend.tree.grower import GrownTrees, QueuedTrees, RowSample, TreeGroup
 from gpu_gbm.backend.tree.workspace import ROW_BYTES
+from gpu_gbm.boosting.cegb import CostEfficientGrower
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
+from gpu_gbm.boosting.linear_leaves import LinearFitter, fitter_for, models_of
 from gpu_gbm.boosting.rebinning import Rebinner, padded
 from gpu_gbm.boosting.row_sampling import row_sampler
 from gpu_gbm.boosting.scores import Scores
@@ -28,6 +31,7 @@ from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.forest import Forest
 from gpu_gbm.objectives.bind import bind
+from gpu_gbm.objectives.survival import check_censoring
 from gpu_gbm.params import Params
 from gpu_gbm.utils.interrupts import uninterrupted
 
@@ -51,6 +55,7 @@ class _Leaves(NamedTuple):
     factor: float
     max_step: float
     trees: Pending[NewTrees]
+    models: LeafModels | None = None  # of linear trees, which add these in place of `values`
 
 
 class _Queued(NamedTuple):
@@ -70,7 +75,7 @@ def _has_split(added: Sequence[NewTrees]) -> bool:
 
 def least_bytes(params: Params, rows: int) -> int:
     """What a fit takes beside its table: each class's scores and gradients, and one tree's rows."""
-    return rows * (params.num_class * (8 + 4) + ROW_BYTES)
+    return rows * (params.trees_per_iteration * (8 + 4) + ROW_BYTES)
 
 
 class GBDT:
@@ -97,6 +102,7 @@ class GBDT:
         self._queued: deque[_Queued] = deque()
         self._inherited = self.iterations
         self._tables = [self._scores_of(table, init_model and init_model.scores)]
+        self._linear = fitter_for(params, self._tables[0].metadata, table.raw)
 
         state = init_model.state if init_model else {}
         self._skipped = int(state.get("skipped", 0))  # iterations that found no split
@@ -112,6 +118,10 @@ class GBDT:
     def iterations(self) -> int:
         self.commit()
         return self._trees.iterations
+
+    @property
+    def training_scores(self) -> Scores:
+        return self._tables[0]
 
     def forest(self) -> Forest:
         self.commit()
@@ -165,14 +175,16 @@ class GBDT:
     def step(self, custom: CustomObjective | None = None) -> Pending[bool]:
         """Queue one iteration. Reading the result, whether any tree could split, commits it."""
         iteration = self._next_iteration
-        scores, rows = self._prepare(iteration, custom)
+        scores = self._prepare(iteration, custom)
         batches = []
         size = self._grower.group_size
-        for classes in (self._classes[first : first + size] for first in self._classes[::size]):
+        for classes, rows in self._row_sampler.groups(iteration, self._derivatives, size):
             trees = self._grow(iteration, classes, rows)
             own = scores[classes.start : classes.stop]
-            renewed = None if custom else self._loss.renewed_outputs(own, trees, rows)
+            renewed = None if custom else self._loss.renewed_outputs(own, trees, rows, classes)
             leaves = self._fit_leaves(trees, classes, renewed)
+            if self._linear:
+                leaves = self._fit_models(self._linear, trees, classes, rows, leaves)
             self._add_to_scores(trees, classes, leaves)
             batches.append(leaves.trees)
 
@@ -220,6 +232,7 @@ class GBDT:
         self._replay(self.iterations - 1, self._tables, -1.0)
         with uninterrupted():
             self._remove_last()
+        self._recount_costs()
 
     def _configure(self, state: Mapping[str, Any]) -> None:
         """Build all that depends on the parameters."""
@@ -253,9 +266,18 @@ class GBDT:
         shape = 1 if constant_hessian else 2, len(self._classes), data.rows
         self._derivatives = tuple(self._backend.xp.empty(shape, np.float32))
         self._grower = self._backend.grower(data, settings)
+        if settings.has_feature_penalties:
+            self._grower = CostEfficientGrower(self._backend, self._grower, settings, data.rows)
+            self._recount_costs()
+
+    def _recount_costs(self) -> None:
+        """Tell CEGB which trees have paid for their features."""
+        if isinstance(self._grower, CostEfficientGrower):
+            self._grower.start_from(self.forest(), self._rebinner, self._tables[0].leaf_lookup)
 
     def _scores_of(self, table: Table, totals: Array | None) -> Scores:
         scores = Scores(self._backend, table, len(self._classes), totals)
+        check_censoring(self.objective, scores.metadata)
         self.objective.check_labels(scores.metadata)
         return scores
 
@@ -289,10 +311,8 @@ class GBDT:
     def _scores_to_fit(self) -> Array:
         return self._current(self._tables[0])
 
-    def _prepare(
-        self, iteration: int, custom: CustomObjective | None
-    ) -> tuple[Array, RowSample | None]:
-        """Fill in the derivatives. Returns the scores that they belong to, and the rows to use."""
+    def _prepare(self, iteration: int, custom: CustomObjective | None) -> Array:
+        """Fill in the derivatives. Returns the scores that they belong to."""
         scores = self._scores_to_fit()
         if custom is None:
             self._loss.differentiate(scores, iteration, self._derivatives)
@@ -301,7 +321,7 @@ class GBDT:
                 self._prepare_growth(constant_hessian=False)
             for plane, given in zip(self._derivatives, custom(scores), strict=True):
                 plane[...] = given
-        return scores, self._row_sampler.sample(iteration, self._derivatives)
+        return scores
 
     def _grow(self, iteration: int, classes: range, rows: RowSample | None) -> QueuedTrees:
         gradients, hessians = (*self._derivatives, None)[:2]
@@ -326,6 +346,26 @@ class GBDT:
         scaled = partial(NewTrees, factor=rate, max_step=max_step, shrinkages=shrinkages)
         return _Leaves(outputs, rate, max_step, on_host.then(scaled))
 
+    def _fit_models(
+        self,
+        fitter: LinearFitter,
+        trees: QueuedTrees,
+        classes: range,
+        rows: RowSample | None,
+        leaves: _Leaves,
+    ) -> _Leaves:
+        """Make the leaves linear. As in LightGBM, those of boosting's first trees stay constant."""
+        models = fitter.constant_models(
+            leaves.values[: len(classes)], leaves.factor, leaves.max_step
+        )
+        if self.averages or not self._carries_base:
+            derivatives = [plane[classes.start : classes.stop] for plane in self._derivatives]
+            shrinkage = Shrinkage(self._params.linear_lambda, *self._shrinkage())
+            fitter.fit_paths(models, trees, derivatives, rows, shrinkage)
+        if self.averages:
+            fitter.add_biases(models, self._bases_of(classes))
+        return leaves._replace(trees=fitter.with_models(leaves.trees, models), models=models)
+
     def _add_to_scores(self, trees: QueuedTrees, classes: range, leaves: _Leaves) -> None:
         training = self._tables[0]
         for table in self._tables:
@@ -334,7 +374,10 @@ class GBDT:
                 if table is training
                 else table.leaf_lookup.find_leaves(trees.splits)
             )
-            table.add(classes, found, leaves.values, leaves.factor, leaves.max_step)
+            if leaves.models:
+                table.add_linear(classes, found, leaves.models)
+            else:
+                table.add(classes, found, leaves.values, leaves.factor, leaves.max_step)
 
     def _with_values(self, trees: GrownTrees, classes: range) -> NewTrees:
         """Replace the trees' outputs by their final values."""
@@ -387,5 +430,12 @@ class GBDT:
             values = padded(trees.leaves["value"], trees.trees["leaves"]) - bases[classes, None]
             on_device = self._rebinner.on_device(trees)
             values = self._backend.to_device(values)
+            models = self._linear and models_of(
+                self._backend, trees, self._linear.raw.features, sign
+            )
             for table in tables:
-                table.add(classes, table.leaf_lookup.find_leaves(on_device), values, sign)
+                found = table.leaf_lookup.find_leaves(on_device)
+                if models:
+                    table.add_linear(classes, found, models)
+                else:
+                    table.add(classes, found, values, sign)

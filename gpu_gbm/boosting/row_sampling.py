@@ -1,5 +1,6 @@
 """Chooses the rows that an iteration's trees are grown on, without leaving the device."""
 
+from collections.abc import Iterator, Sequence
 from typing import override
 
 import numpy as np
@@ -11,9 +12,12 @@ from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.tree.grower import RowSample
 from gpu_gbm.errors import InputError
 from gpu_gbm.objectives.metadata import Metadata
+from gpu_gbm.objectives.query_order import query_numbers
 from gpu_gbm.params import Params
 
 LAST = 2**63 - 1  # the rank of a row that is out of the running
+
+type Group = tuple[range, RowSample | None]  # classes whose trees grow together, and their rows
 
 
 def _number_of(numbers: Value | None) -> Value:
@@ -41,9 +45,17 @@ class AllRows:
         """None means every row. It may scale `derivatives` in place."""
         return self._unsampled
 
+    def groups(self, iteration: int, derivatives: tuple[Array, ...], size: int) -> Iterator[Group]:
+        """The iteration's tree groups, of up to `size` trees each."""
+        rows = self.sample(iteration, derivatives)
+        classes = range(len(derivatives[0]))
+        return ((classes[first : first + size], rows) for first in classes[::size])
+
     def _numbered(self, counted: Array | None) -> Array | None:
         """What each row draws by: how many before it are `counted`, or -1 if it is absent."""
-        numbers = self._metadata.numbers(counted)
+        return self._unless_absent(self._metadata.numbers(counted))
+
+    def _unless_absent(self, numbers: Array | None) -> Array | None:
         return numbers if self._kept is None else self._backend.xp.where(self._kept, numbers, -1)
 
     def _room(self) -> RowSample:
@@ -65,14 +77,12 @@ class Bagging(AllRows):
         super().__init__(params, metadata)
         self._sample = self._room()
         self._drawn_at = -1
-        counted = self._kept
         if params.bagging_by_query:
             if metadata.query_starts is None:
                 raise InputError("bagging_by_query needs a Dataset with groups.")
-            ends_query = np.zeros(metadata.rows, np.bool_)
-            ends_query[metadata.query_sizes.cumsum() - 1] = True
-            counted = self._backend.to_device(ends_query)
-        self._numbers = self._numbered(counted)
+            self._numbers = self._unless_absent(query_numbers(metadata))
+        else:
+            self._numbers = self._numbered(self._kept)
 
     @override
     def sample(self, iteration: int, derivatives: tuple[Array, ...]) -> RowSample:
@@ -157,6 +167,25 @@ class Goss(AllRows):
         return backend.compact_rows(kept, self._sample)
 
 
-def row_sampler(params: Params, metadata: Metadata) -> AllRows:
+class PerTarget:
+    """A sampler for each target. A tree group shares its rows, so trees grow one at a time."""
+
+    def __init__(self, samplers: Sequence[AllRows]) -> None:
+        self._samplers = samplers
+        self.params = samplers[0].params
+        self.changes_hessians = samplers[0].changes_hessians
+
+    def groups(self, iteration: int, derivatives: tuple[Array, ...], size: int) -> Iterator[Group]:
+        for k, sampler in enumerate(self._samplers):
+            sampler.params = self.params
+            own = tuple(plane[k : k + 1] for plane in derivatives)
+            yield range(k, k + 1), sampler.sample(iteration, own)
+
+
+def row_sampler(params: Params, metadata: Metadata) -> AllRows | PerTarget:
     kind = Goss if params.uses_goss else Bagging if params.uses_bagging else AllRows
+    targets = metadata.targets
+    goes_by_label = params.uses_goss or (params.uses_bagging and params.bags_by_label)
+    if len(targets) > 1 and (goes_by_label or any(own.missing is not None for own in targets)):
+        return PerTarget([kind(params, target) for target in targets])
     return kind(params, metadata)

@@ -14,17 +14,20 @@ from gpu_gbm.backend.binning.binned import UNSTORED
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array
 from gpu_gbm.backend.tree.grower import Grower
+from gpu_gbm.boosting.baseline import baseline_hazard, training_totals
 from gpu_gbm.boosting.custom import CustomFunctions, Function
 from gpu_gbm.boosting.dart import DART
 from gpu_gbm.boosting.gbdt import GBDT, CustomObjective, InitialModel, least_bytes
 from gpu_gbm.boosting.random_forest import RandomForest
 from gpu_gbm.boosting.refitting import first_learning_rate
-from gpu_gbm.boosting.resuming import check_continues, scores_under
+from gpu_gbm.boosting.resuming import check_continues, check_targets, scores_under, with_targets
+from gpu_gbm.data.by_name import ColumnFinder, by_position
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import encodings_for
 from gpu_gbm.data.table import Table
 from gpu_gbm.errors import InputTypeError
 from gpu_gbm.metrics.result import EvalResult
+from gpu_gbm.model.baseline_hazard import BaselineHazard
 from gpu_gbm.model.model import Model
 from gpu_gbm.model.schema import Ranges
 from gpu_gbm.params import Params, canonical
@@ -57,8 +60,9 @@ class TrainingSession:
     """
 
     def __init__(self, settings: Mapping[str, Any], train_set: Dataset, init_model: Model | None):
-        self._settings = dict(settings)
-        self.params = Params.parse(settings)
+        self._settings = with_targets(settings, train_set)
+        self.params = Params.parse(self._settings)
+        check_targets(train_set, self.params.num_target, ())
         schema = train_set._builder().schema
         # Pruned as its file is, so that a fit goes on alike from either.
         self._init_model = init_model = (
@@ -79,6 +83,8 @@ class TrainingSession:
                 schema = replace(schema, column_names=init_model.schema.column_names)
             # Old and new trees must find a validation set's columns in the same way.
             self._init_model = replace(init_model, schema=replace(schema, encodings=encodings))
+        self._columns = ColumnFinder(schema.names, schema.column_names)
+        self.params = by_position(self.params, self._columns)
         self.choice = devices.select(self.params, train_set._loaded().source.device_index)
         self.validation_names: list[str] = []
         self._warned = False
@@ -96,6 +102,8 @@ class TrainingSession:
             names = tuple(schema.names) if schema.named else None
             self._table = replace(table, names=names, column_names=schema.column_names)
             self._gbdt = BOOSTING[self.params.boosting](backend, self.params, self._table, start)
+        self._target_names = table.target_names or (init_model.target_names if init_model else ())
+        self._own_rows = train_set  # on several GPUs, `datasets` shows the user's whole Dataset
         self._custom = [CustomFunctions(backend, train_set, self._table)]
         self._versions = [train_set._loaded().fields.version]
         encodings = table.bins.encodings
@@ -133,6 +141,7 @@ class TrainingSession:
                 f"A validation set must be a Dataset, not {type(dataset).__name__}."
             )
         dataset._read_file(self._settings, like=self.datasets[0])
+        check_targets(dataset, self.params.num_target, self._target_names)
         backend = self.choice.backend
         with self._active():
             scores = self._initial_scores(dataset)
@@ -150,7 +159,7 @@ class TrainingSession:
         settings = self._settings
         if custom:
             settings = settings | {"objective": "custom", "metric": self.params.metric or NO_METRIC}
-        successor = TrainingSession(settings, train_set or self.datasets[0], model)
+        successor = type(self)(settings, train_set or self.datasets[0], model)
         for dataset, name in zip(self.datasets[1:], self.validation_names, strict=True):
             successor.add_validation(dataset, name)
         return successor
@@ -185,7 +194,7 @@ class TrainingSession:
             params = copy(self.params)
             vars(params).update(changes)
         else:
-            params = Params.parse(settings)
+            params = by_position(Params.parse(settings), self._columns)
         with self._active():
             self._gbdt.reset(params)
         self._settings = settings
@@ -218,7 +227,7 @@ class TrainingSession:
             forest,
             self.schema,
             gbdt.objective.header,
-            classes=params.num_class,
+            classes=params.trees_per_iteration,
             base_scores=tuple(map(float, gbdt.base_scores)),
             parameters=replace(params, categorical_feature=categorical).for_model_file(),
             average_output=gbdt.averages,
@@ -226,10 +235,23 @@ class TrainingSession:
             class_labels=self._init_model.class_labels if self._init_model else (),
             first_learning_rate=0.0 if first_rate == params.learning_rate else first_rate,
             state=state,
+            target_names=self._target_names,
         )
 
     def _derivatives_by(self, objective: Function | None) -> CustomObjective | None:
         return partial(self._custom[0].derivatives, objective) if objective else None
+
+    def baseline_hazard(
+        self, model: Model, is_current: bool, ends_fit: bool
+    ) -> BaselineHazard | None:
+        """`is_current` if the fit's scores are the model's. Workers meet only at a fit's end."""
+        if self.is_device_lost or (self._table.row_comm.count > 1 and not ends_fit):
+            return None
+        with self._active():
+            scores = self._gbdt.training_scores
+            rows = self.choice.backend, self._table, self._own_rows, self.params
+            totals = scores.totals if is_current else training_totals(model, *rows)
+            return None if totals is None else baseline_hazard(model, scores.metadata, totals)
 
     def _warn_unless(self, has_split: bool) -> bool:
         if not has_split and not self._warned:

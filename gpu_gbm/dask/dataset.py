@@ -15,9 +15,12 @@ from gpu_gbm.backend.collective import Communicator
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.dask.cluster import client_for
 from gpu_gbm.dask.partitions import computed, joined, row_counts, sliced
+from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.fields import query_starts, subset_rows
-from gpu_gbm.data.inputs.matrix import as_numbers, on_host
+from gpu_gbm.data.inputs.matrix import on_host
+from gpu_gbm.data.query_ids import QueryIds
 from gpu_gbm.data.shards import Shard
+from gpu_gbm.data.targets import NamedTargets, label_numbers, target_names
 from gpu_gbm.errors import InputError
 
 
@@ -30,8 +33,8 @@ class Dataset:
     ----------
     data : Dask array or Dask data frame
         The features. An array's chunks may be dense or sparse.
-    label : array of shape (rows,)
-        The value to predict for each row.
+    label : array of shape (rows,) or (rows, targets)
+        The values to predict. Among several targets, NaN marks a missing label.
     weight : array of shape (rows,)
         Each row's weight. A row of weight zero acts as if it were absent.
     group : array of shape (queries,)
@@ -40,6 +43,10 @@ class Dataset:
         Raw scores to boost from. Predictions do not include them.
     position : array of shape (rows,)
         For ranking, where each row was shown to whoever labelled it.
+    label_lower_bound, label_upper_bound : array of shape (rows,)
+        For survival, the times between which each row's event came, in place of `label`.
+    qid : array of shape (rows,)
+        In place of `group`: each row's query. On a cluster, a query's rows must lie together.
     feature_name : list of str or "auto"
         The features' names. "auto" takes those of a data frame or a file.
     categorical_feature : list of int or str, or "auto"
@@ -61,15 +68,22 @@ class Dataset:
         group: Any = None,
         init_score: Any = None,
         position: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        qid: Any = None,
         feature_name: Iterable[str] | str | None = "auto",
         categorical_feature: Iterable[int | str] | str | None = "auto",
         params: Mapping[str, Any] | None = None,
         client: Client | None = None,
     ) -> None:
-        if label is None:
+        if (label := label_of(label, label_lower_bound, label_upper_bound)) is None:
             raise InputError("The Dataset has no label. Pass label=.")
         self.client = client = client_for(client)
         given = {"label": label, "weight": weight, "init_score": init_score, "position": position}
+        given["label_upper_bound"] = label_upper_bound
+        if qid is not None and group is not None:
+            raise InputError("Both group and qid say which rows make a query. Keep one.")
+        given["qid"] = qid
         lazy = {name: _lazy(values) for name, values in given.items() if values is not None}
         fields = computed(client, {"data": data, **lazy})
         cuts = np.unique(fields["data"].starts)
@@ -82,6 +96,8 @@ class Dataset:
                 )
 
         self._query_starts = None
+        if ids := fields.pop("qid", None):
+            group = _group_of(joined(client.gather(ids.futures)), rows)
         if group is not None:
             sizes = client.compute(group, sync=True) if is_dask_collection(group) else group
             self._query_starts = starts = np.unique(query_starts(sizes, rows))
@@ -95,11 +111,16 @@ class Dataset:
             "categorical_feature": categorical_feature,
             "params": params,
         }
-        example = client.submit(_example, self.parts["data"][0], feature_name, pure=False)
+        firsts = self.parts["data"][0], self.parts["label"][0]
+        example = client.submit(_example, *firsts, feature_name, target_names(label), pure=False)
         self._example: local.Dataset = example.result()
 
     def _has_names(self) -> bool:
         return self._example._has_names()
+
+    @property
+    def _targets(self) -> int:
+        return self._example._loaded().fields.targets
 
     def num_feature(self) -> int:
         """Return the number of features."""
@@ -120,6 +141,10 @@ class Dataset:
         if starts is not None and self._subset is not None:
             starts = np.unique(self._subset.searchsorted(starts))
         return None if starts is None else np.diff(starts)
+
+    def _query_numbers(self) -> HostArray | None:
+        sizes = self.get_group()
+        return None if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
 
     def subset(self, used_indices: Any) -> Self:
         """Return a Dataset of some rows, in ascending order, with the bins of all the rows.
@@ -194,6 +219,7 @@ class Share:
             return self.stand_in._set_shard(workers, self.subset_ranges)
         parts = values["data"]  # a list of them is binned one by one, and never copied
         fields = {name: joined(pieces) for name, pieces in values.items() if name != "data"}
+        fields["label"] = NamedTargets(fields["label"], self.stand_in._loaded().fields.target_names)
         whole = local.Dataset(parts if parts[1:] else parts[0], **fields, **self.options)
         whole._set_shard(workers, self.ranges)
         return (
@@ -203,15 +229,27 @@ class Share:
         )
 
 
+def _group_of(qid: Any, rows: int) -> HostArray:
+    queries = QueryIds(qid, "qid", rows)
+    if not queries.is_grouped:
+        raise InputError(
+            "With Dask, the rows that share a qid must lie together. Sort them by it first, as "
+            "with frame.sort_values(COLUMN)."
+        )
+    return queries.sizes
+
+
 def _lazy(values: Any) -> Any:
     if is_dask_collection(values):
         return values
     return da.from_array(np.atleast_1d(values), chunks=2**20, name=False)
 
 
-def _example(data: Any, feature_name: Any) -> local.Dataset:
-    return local.Dataset(sliced(data, 0, 1), [0], feature_name=feature_name)
+def _example(data: Any, label: Any, feature_name: Any, names: tuple[str, ...]) -> local.Dataset:
+    zeros = NamedTargets(np.zeros((1, *label.shape[1:])), names)
+    return local.Dataset(sliced(data, 0, 1), zeros, feature_name=feature_name)
 
 
 def _host(labels: Any) -> HostArray:
-    return np.ravel(on_host(*as_numbers(labels, "label")))
+    values = np.asarray(on_host(*label_numbers(labels)))
+    return values.ravel() if values.size == len(values) else values

@@ -21,7 +21,7 @@ from gpu_gbm.dask.worker import Job, Outcome, take_part
 from gpu_gbm.engine.fits import InitModel, loaded
 from gpu_gbm.engine.loop import Loop
 from gpu_gbm.errors import InputError, WorkerError
-from gpu_gbm.params import Params, update_params
+from gpu_gbm.params import Params, update_params, without_dialect
 
 ROLL_CALL_SECONDS = 0.5
 
@@ -75,9 +75,17 @@ def train(
             raise InputError("The training set and the validation sets must have one client.")
     sets = list(dict.fromkeys([train_set, *valid]))
     parsed = Params.parse(train_set.options["params"], params)
+    if (
+        parsed.device_type.lower() != "cpu"
+        and max(parsed.num_gpu, len(parsed.gpu_device_id_list)) > 1
+    ):
+        raise InputError(
+            "A Dask worker trains on one GPU. Leave out num_gpu and gpu_device_id_list, and start "
+            "a worker for each GPU."
+        )
     calls = list(callbacks or ())
     Loop(parsed, calls, has_feval=False)  # which checks them
-    params = dict(params or {})
+    params = without_dialect(params)
     if parsed.snapshot_freq > 0:
         update_params(params, {"output_model": str(Path(parsed.output_model).absolute())})
     arguments = {

@@ -23,6 +23,7 @@ from gpu_gbm.data.inputs.columnar import Columns
 from gpu_gbm.data.inputs.concat import ColumnMetadata
 from gpu_gbm.data.inputs.matrix import Matrix, array_module, as_matrix
 from gpu_gbm.data.inputs.stream import Stream, host_values, rows_of
+from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.data.vectors import check_length
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import ColumnEncodings
@@ -32,7 +33,7 @@ MARKED_VALUES = 2**16  # of each batch; a checksum of them all would take longer
 MARKED_ROWS = 64  # the fewest
 
 
-def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
+def scan(batches: Batches) -> tuple[Matrix, dict[str, Any]]:
     """The table as a stream, and the fields that came with its batches."""
     if isinstance(batches.source, Iterator):
         raise InputError(
@@ -42,10 +43,12 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
     buffers: dict[str, GrowableArray] = defaultdict(GrowableArray)
     metadata: ColumnMetadata | None = None
     marks = []
+    ids: dict[Any, int] = {}
     rows = 0
     is_sparse = False
     has_frames = False
     gpu = None
+    targets: tuple[str, ...] = ()
     for batch in _read(batches):
         matrix, names = batch.matrix, batch.matrix.names
         own = ColumnMetadata(
@@ -55,8 +58,11 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
             batch.check_like(buffers, gpu)
         metadata = metadata.united(own, "batches") if metadata else own
         gpu = matrix.device_index
+        targets = targets or batch.target_names
+        if batch.target_names not in ((), targets):
+            raise InputError(f"The label of batch {batch.number} has other columns than {targets}.")
         for name, values in batch.fields.items():
-            buffers[name].add(values)
+            buffers[name].add(_id_numbers(values, ids) if name == "qid" else values)
         marks.append(batch.mark())
         rows += len(matrix.values)
         limits.ROWS.check(rows)
@@ -67,7 +73,11 @@ def scan(batches: Batches) -> tuple[Matrix, dict[str, HostArray]]:
     stream = Stream(
         BatchReader(batches, marks, metadata.encodings), (rows, metadata.width), is_sparse
     )
-    fields = {name: buffer.array() for name, buffer in buffers.items()}
+    fields: dict[str, Any] = {name: buffer.array() for name, buffer in buffers.items()}
+    if targets:
+        fields["label"] = NamedTargets(fields["label"], targets)
+    if ids:
+        fields["qid"] = np.array(list(ids))[fields["qid"].astype(np.intp)]
     return Matrix(stream, names, gpu, metadata.encodings if has_frames else None), fields
 
 
@@ -76,6 +86,7 @@ class _Batch:
     number: int
     matrix: Matrix
     fields: dict[str, HostArray]
+    target_names: tuple[str, ...]
 
     def mark(self) -> int:
         """A checksum of the shape, the categories, the fields, and rows from all over the batch."""
@@ -144,7 +155,13 @@ def _read(batches: Batches) -> Iterator[_Batch]:
             if not matrix.values.shape[1]:
                 raise InputError("It has no columns.")
             fields = {name: _field(name, values, rows) for name, values in given.items()}
-        yield _Batch(number, matrix, fields)
+        yield _Batch(number, matrix, fields, target_names(given.get("label")))
+
+
+def _id_numbers(qid: HostArray, known: dict[Any, int]) -> HostArray:
+    """A buffer holds only floats, so ids wait there as their places in `known`."""
+    distinct, places = np.unique(qid, return_inverse=True)
+    return np.array([known.setdefault(one, len(known)) for one in distinct.tolist()])[places]
 
 
 def _field(name: str, given: Any, rows: int) -> HostArray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_gbm import devices, log
+from gpu_gbm import devices, dialect, log
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.binning.bundling import Storage
@@ -16,6 +16,7 @@ from gpu_gbm.data.binning.encode import store, take_binned_rows
 from gpu_gbm.data.binning.find_bins import BinParams, find_bins
 from gpu_gbm.data.binning.sample import sample_rows
 from gpu_gbm.data.binning.sources import Source, encoded_source, source_of
+from gpu_gbm.data.by_name import ColumnFinder, by_position
 from gpu_gbm.data.column_names import categorical_mask
 from gpu_gbm.data.fields import Fields
 from gpu_gbm.data.inputs.align import training_encodings, warn_of_identifiers
@@ -23,8 +24,9 @@ from gpu_gbm.data.inputs.concat import ColumnMetadata
 from gpu_gbm.data.inputs.matrix import Matrix
 from gpu_gbm.data.inputs.sparse import Unread
 from gpu_gbm.data.inputs.stream import rows_of
+from gpu_gbm.data.raw_columns import linear_features, raw_columns
 from gpu_gbm.data.source import DataSource
-from gpu_gbm.data.table import Bins, Table
+from gpu_gbm.data.table import Bins, RawColumns, Table
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.column_encoding import ColumnEncodings, Kind
 from gpu_gbm.model.schema import DefaultNames, Schema
@@ -62,24 +64,26 @@ class TableBuilder:
         `inherited` has the encodings of a model that the training continues.
         """
         self._fields.shard.check_for_training()
-        fields = self._fields.load(backend, params.num_class)
-        binned = self._bin(backend, params, Storage.of(params), inherited)
+        fields = self._fields.load(backend, params.trees_per_iteration)
+        binned = self._for(params)._bin(backend, params, Storage.of(params), inherited)
         return Table(
             binned.data,
             binned.bins,
             names=self.feature_names,
             column_names=self.schema.column_names,
+            raw=self._raw_columns(backend, binned) if params.linear_tree else None,
             **fields,
         )
 
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
         """The same, with the bins and the column order of `reference_table`."""
-        fields = self._fields.load(backend, params.num_class)
+        fields = self._fields.load(backend, params.trees_per_iteration)
         names = reference_table.names
-        binned = self._bin_like(
+        binned = self._for(params)._bin_like(
             backend, reference_table.bins, names, reference_table.column_names, None
         )
-        return Table(binned.data, binned.bins, names=names, **fields)
+        raw = self._raw_columns(backend, binned) if params.linear_tree else None
+        return Table(binned.data, binned.bins, names=names, raw=raw, **fields)
 
     def constructed(self) -> BinnedCache:
         """The cache, which is filled by the Dataset's own parameters if it is empty."""
@@ -89,7 +93,7 @@ class TableBuilder:
         backend = devices.select(params, self._source.device_index).backend
         with log.verbosity(params.verbosity), backend.active():
             self._fields.check(backend)
-            return self._bin(backend, params, None)
+            return self._for(params)._bin(backend, params, None)
 
     def raw_matrix(self, purpose: str) -> Matrix:
         """The values before binning, for `purpose`, which an error names. A subset's are a copy."""
@@ -122,7 +126,8 @@ class TableBuilder:
 
     def parameters(self) -> Params:
         """The Dataset's own, on top of those of its references."""
-        return Params.parse(*(builder.params for builder in reversed(self._lineage())))
+        params = Params.parse(*(builder.params for builder in reversed(self._lineage())))
+        return by_position(params, self._columns)
 
     def declared_categorical(self, params: Params) -> HostArray:
         """Marks the columns that the user named in `categorical_feature`."""
@@ -131,7 +136,8 @@ class TableBuilder:
         if self.categorical_feature is None or is_auto(self.categorical_feature):
             return by_params
         own = categorical_mask(self.categorical_feature, *columns)
-        if by_params.any() and not np.array_equal(own, by_params):
+        differs = by_params.any() and not np.array_equal(own, by_params)
+        if differs and not dialect.current.lists_all_categories:
             raise InputError(
                 "categorical_feature differs between the Dataset and the parameters. Keep one."
             )
@@ -162,6 +168,10 @@ class TableBuilder:
                 )
 
     @property
+    def _columns(self) -> ColumnFinder:
+        return ColumnFinder(self.names, self.schema.column_names)
+
+    @property
     def _source(self) -> DataSource:
         return self.loaded.source
 
@@ -171,6 +181,21 @@ class TableBuilder:
 
     def _lineage(self) -> list["TableBuilder"]:
         return [self, *(self.reference._lineage() if self.reference else [])]
+
+    def _for(self, params: Params) -> "TableBuilder":
+        """Linear trees need the raw data in every fit, so with them it is never freed."""
+        if not params.linear_tree:
+            return self
+        reference = self.reference and self.reference._for(params)
+        return replace(self, free_raw_data=False, reference=reference)
+
+    def _raw_columns(self, backend: Backend, binned: BinnedCache) -> RawColumns:
+        bins = binned.bins
+        features = linear_features(bins)
+        matrix = self.raw_matrix("linear_tree")
+        source = encoded_source(backend, bins.encodings, binned.sources, matrix)
+        values = raw_columns(backend, source, binned.sources[features])
+        return RawColumns(values, features, len(bins.categorical))
 
     def _bin(
         self,
@@ -197,9 +222,12 @@ class TableBuilder:
         )
         declared = self.declared_categorical(params)
         encodings, total_rows = self._training_encodings(declared, inherited)
+        is_listed = self.categorical_feature is not None and not is_auto(self.categorical_feature)
+        if is_listed and inherited is None and dialect.current.lists_all_categories:
+            encodings = _ordered_unless(declared, encodings)
         categorical = declared.copy()
         categorical[[at for at, own in encodings.items() if own.kind is Kind.CATEGORY]] = True
-        bin_params = BinParams.of(params, rows, categorical, encodings)
+        bin_params = BinParams.of(params, rows, categorical, encodings, self._columns)
         storage = Storage.of(params)
         sources = np.arange(self._source.columns)
         if known := self._bins_by(bin_params):
@@ -288,6 +316,16 @@ class TableBuilder:
         matrix = self.raw_matrix("Binning again, for other parameters, weights or columns,")
         self.loaded.cached = None
         return encoded_source(backend, encodings, sources, matrix)
+
+
+def _ordered_unless(declared: HostArray, encodings: ColumnEncodings) -> ColumnEncodings:
+    """The codes of a categorical type are then split as numbers. Plain text has no such codes."""
+    return {
+        at: replace(own, kind=Kind.ORDERED)
+        if own.kind is Kind.CATEGORY and not (own.plain or declared[at])
+        else own
+        for at, own in encodings.items()
+    }
 
 
 def is_auto(value: object) -> bool:

@@ -14,11 +14,12 @@ from gpu_gbm.data.batch_reader import scan
 from gpu_gbm.data.batches import as_batches
 from gpu_gbm.data.binning.find_bins import max_bins
 from gpu_gbm.data.binning.layout import StorageSummary, bin_counts
+from gpu_gbm.data.bounds import label_of
 from gpu_gbm.data.column_names import categorical_list, checked_names, column_numbers
 from gpu_gbm.data.construct import LoadedData, TableBuilder, is_auto
 from gpu_gbm.data.fields import NAMES, Fields, subset_rows
 from gpu_gbm.data.files import binary
-from gpu_gbm.data.files.features import Expected, Features, Settings
+from gpu_gbm.data.files.features import OFFSET_PARAMETERS, Expected, Features, Settings
 from gpu_gbm.data.files.load import FILE_PARAMETERS, UnreadFile, check_same_columns, is_path
 from gpu_gbm.data.inputs.hstack import joined_names, side_by_side
 from gpu_gbm.data.inputs.matrix import Matrix, as_raw_matrix, dense, is_frame
@@ -46,8 +47,8 @@ class Dataset(Substitutable):
         A NumPy, CuPy or DLPack array, a SciPy or CuPy sparse matrix, a list of rows, a pandas,
         Polars, Arrow or cuDF frame, or a file's path. It may also come in parts, of which one at a
         time is in memory: as `Batches`, a `Sequence`, Parquet files, or a list of arrays.
-    label : array-like of shape (rows,), optional
-        What to predict for each row.
+    label : array-like of shape (rows,) or (rows, targets), optional
+        What to predict for each row. Among several targets, NaN marks a missing label.
     reference : Dataset, optional
         The Dataset whose bins this one uses, usually the training set.
     weight : array-like of shape (rows,), optional
@@ -67,6 +68,11 @@ class Dataset(Substitutable):
         Only True lets go of `data` after the first binning. It then cannot be binned again.
     position : array-like of shape (rows,), optional
         For ranking, where each row was shown to whoever labelled it.
+    label_lower_bound, label_upper_bound : array-like of shape (rows,), optional
+        For survival, the times between which each row's event came: equal if it was observed,
+        and with an upper bound of inf if it has not come. The lower bound is the `label`.
+    qid : array-like of shape (rows,), optional
+        In place of `group`: each row's query, as a number or a text. The rows may be in any order.
     """
 
     _data: LoadedData | UnreadFile  # `_loaded` reads the file
@@ -84,8 +90,14 @@ class Dataset(Substitutable):
         params: Mapping[str, Any] | None = None,
         free_raw_data: bool | None = None,
         position: Any = None,
+        *,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        qid: Any = None,
     ) -> None:
-        given = zip(NAMES, (label, weight, group, init_score, position), strict=True)
+        label = label_of(label, label_lower_bound, label_upper_bound)
+        by_row = label, weight, group, init_score, position, label_upper_bound, qid
+        given = zip(NAMES, by_row, strict=True)
         fields = {name: values for name, values in given if values is not None}
         if is_path(data):
             self._start(UnreadFile(data, fields | {"feature_name": feature_name}), params)
@@ -151,6 +163,10 @@ class Dataset(Substitutable):
         init_score: Any = None,
         params: Mapping[str, Any] | None = None,
         position: Any = None,
+        *,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        qid: Any = None,
     ) -> "Dataset":
         """Make a validation Dataset with this one's bins.
 
@@ -158,8 +174,10 @@ class Dataset(Substitutable):
         ----------
         data : array, sparse matrix, data frame, path or batches
             The validation rows, in any form that `Dataset` takes.
-        label, weight, group, init_score, position : array-like, optional
+        label, weight, group, init_score, position, qid : array-like, optional
             Their fields, as for `Dataset`.
+        label_lower_bound, label_upper_bound : array-like, optional
+            Their censored times, as for `Dataset`.
         params : dict, optional
             The new Dataset's parameters.
 
@@ -168,6 +186,8 @@ class Dataset(Substitutable):
         Dataset
         """
         shared: dict[str, Any] = {"params": params, "free_raw_data": self.free_raw_data}
+        shared |= {"label_lower_bound": label_lower_bound, "label_upper_bound": label_upper_bound}
+        shared["qid"] = qid
         return Dataset(data, label, self, weight, group, init_score, position=position, **shared)
 
     def add_features_from(self, other: "Dataset") -> Self:
@@ -219,7 +239,11 @@ class Dataset(Substitutable):
         matrix = in_memory(builder.raw_matrix("save_binary"))
         params = builder.parameters()
         fields = {name: builder.loaded.fields.get(name) for name in NAMES}
-        binary.save(filename, matrix, fields, params, builder.declared_categorical(params))
+        categorical, names = (
+            builder.declared_categorical(params),
+            builder.loaded.fields.target_names,
+        )
+        binary.save(filename, matrix, fields, params, categorical, names)
         return self
 
     def num_data(self) -> int:
@@ -349,7 +373,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position"}
+        field_name : str
+            One of label, weight, group, init_score, position, label_upper_bound and qid.
             As in LightGBM, "group" gives the queries' boundaries here, and not their sizes.
 
         Returns
@@ -358,8 +383,8 @@ class Dataset(Substitutable):
             None if the field is not set.
         """
         fields = self._loaded().fields
-        if field_name == "group" and fields.group:
-            return fields.group.starts.astype(np.int32)
+        if field_name == "group" and (sizes := self.get_group()) is not None:
+            return np.append(0, sizes.cumsum()).astype(np.int32)
         return fields.get(field_name)
 
     def set_field(self, field_name: str, data: Any) -> Self:
@@ -367,8 +392,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        field_name : {"label", "weight", "group", "init_score", "position"}
-            The field to set.
+        field_name : str
+            One of label, weight, group, init_score, position, label_upper_bound and qid.
         data : array-like or None
             The values, as the field's own setter takes them. None clears the field.
         """
@@ -384,8 +409,8 @@ class Dataset(Substitutable):
 
         Parameters
         ----------
-        label : array-like of shape (rows,), or None
-            A finite number for each row.
+        label : array-like of shape (rows,) or (rows, targets), or None
+            Finite numbers. Among several targets, NaN marks a missing label.
         """
         return self.set_field("label", label)
 
@@ -404,8 +429,12 @@ class Dataset(Substitutable):
         return self.set_field("weight", weight)
 
     def get_group(self) -> HostArray | None:
-        """Return the number of rows in each query as a NumPy array, or None."""
-        return self._loaded().fields.get("group")
+        """Return the number of rows in each query as a NumPy array, or None.
+
+        With a `qid`, it is an error unless each query's rows lie together.
+        """
+        fields = self._loaded().fields
+        return fields.qid.group() if fields.qid else fields.get("group")
 
     def set_group(self, group: Any) -> Self:
         """Divide the rows into queries, for ranking.
@@ -445,6 +474,21 @@ class Dataset(Substitutable):
         """
         return self.set_field("position", position)
 
+    def get_qid(self) -> HostArray | None:
+        """Return the rows' query ids as a NumPy array, or None."""
+        return self.get_field("qid")
+
+    def set_qid(self, qid: Any) -> Self:
+        """Divide the rows into queries by their ids, for ranking.
+
+        Parameters
+        ----------
+        qid : array-like of shape (rows,), or None
+            Each row's query, as a number or a text. The rows may be in any order.
+        """
+        return self.set_field("qid", qid)
+
+    qid = property(get_qid, set_qid)
     label = property(get_label, set_label)
     weight = property(get_weight, set_weight)
     group = property(get_group, set_group)
@@ -490,6 +534,13 @@ class Dataset(Substitutable):
 
     def _lineage(self) -> list["Dataset"]:
         return [self, *(self.reference._lineage() if self.reference else [])]
+
+    def _query_numbers(self) -> HostArray | None:
+        """Each row's query, counted from 0, whether by `group` or by `qid`."""
+        fields = self._loaded().fields
+        if (sizes := fields.get("group")) is not None:
+            return np.repeat(np.arange(len(sizes)), sizes)
+        return fields.qid.numbers if fields.qid else None
 
     def _has_names(self) -> bool:
         """Whether the feature names came from the user."""
@@ -550,6 +601,10 @@ class Dataset(Substitutable):
     def _read_file_for(self, model: Model, given: Settings | None) -> None:
         """Read it now as `model`'s training data was read, to continue or refit that model."""
         if isinstance(file := self._data, UnreadFile) and not self.reference:
+            offsets = {
+                name: own for name in OFFSET_PARAMETERS if (own := model.parameters.get(name))
+            }
+            self.params = offsets | canonical(self.params)
             settings = canonical(self.params) | canonical(given)
             self._load(file, settings, Expected.like(model.schema))
 

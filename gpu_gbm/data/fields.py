@@ -7,11 +7,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpu_gbm import dialect
 from gpu_gbm.backend import Backend
 from gpu_gbm.backend.binning.bundling import starts_of
 from gpu_gbm.backend.records import Array, HostArray
+from gpu_gbm.data.bounds import UpperBounds
 from gpu_gbm.data.inputs.matrix import as_numbers
+from gpu_gbm.data.query_ids import QueryIds
 from gpu_gbm.data.shards import WHOLE, Shard
+from gpu_gbm.data.targets import NamedTargets
 from gpu_gbm.data.vectors import Vector, check_length, whole_numbers
 from gpu_gbm.errors import InputError
 
@@ -67,8 +71,18 @@ class Fields:
     group: Queries | None = _declare(Queries)
     init_score: Vector | None = _declare(Vector)
     position: Positions | None = _declare(Positions)
+    label_upper_bound: UpperBounds | None = _declare(UpperBounds)
+    qid: QueryIds | None = _declare(QueryIds)  # in place of `group`
     shard: Shard = WHOLE  # where these rows lie, if several workers train together
     version: int = 0  # counts changes, so that a running fit can notice them
+
+    @property
+    def targets(self) -> int:
+        return self.label.columns if self.label else 1
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self.label.names if self.label else ()
 
     def get(self, name: str) -> HostArray | None:
         values: FieldValues | None = getattr(self, _known(name))
@@ -76,16 +90,21 @@ class Fields:
 
     def set(self, name: str, data: Any) -> None:
         """Check `data` and keep it. None clears the field."""
-        kind = _KINDS[_known(name)]
+        kind = _KINDS[name := _known(name)]
+        if data is not None and {"group": self.qid, "qid": self.group}.get(name):
+            raise InputError("Both group and qid say which rows make a query. Keep one.")
         setattr(self, name, None if data is None else kind(data, name, self.rows))
         self.version += 1
 
     def take(self, rows: HostArray) -> "Fields":
         """A copy of the fields of the ascending `rows`."""
+        if self.label_upper_bound:
+            self.label_upper_bound.check_against(self.label, self.shard)
         part = Fields(len(rows))
         for name in NAMES:
             if values := getattr(self, name):
-                part.set(name, values.take(rows))
+                taken = values.take(rows)
+                part.set(name, NamedTargets(taken, values.names) if name == "label" else taken)
         return part
 
     def gathered(self) -> "Fields":
@@ -111,23 +130,31 @@ class Fields:
         shard = self.shard
         if self.label is None:
             raise InputError("The Dataset has no label. Pass label=, or call set_label.")
-        loaded = {"label": self.label.load(backend, shard)}
+        loaded = {"label": self.label.load(backend, shard).T}
         loaded["weight"] = self.load_weight(backend)[0]
         if self.init_score:
             loaded["init_score"] = self.init_score.load(backend, shard).T.reshape(-1, self.rows)
             if len(loaded["init_score"]) != classes:
                 raise InputError(
                     f"The init_score has {len(loaded['init_score'])} values per row, "
-                    f"but num_class is {classes}."
+                    f"but the model has {classes} for each."
                 )
+        if self.label_upper_bound:
+            self.label_upper_bound.check_against(self.label, shard)
+            loaded["label_upper_bound"] = self.label_upper_bound.load(backend, shard)
         if self.group:
             loaded["query_starts"] = np.unique(self.group.starts)  # drops empty queries
+        if self.qid:
+            loaded["query_starts"] = self.qid.starts
+            if not self.qid.is_grouped or shard.ranges is not None:  # others' rows may lie between
+                loaded["query_order"] = backend.to_device(self.qid.order.astype(np.int32))
         seen = shard.row_comm.allgather(np.unique(self.position.values if self.position else []))
         if self.position:
             ranks = np.searchsorted(np.unique(np.concatenate(seen)), self.position.values)
             loaded["position"] = backend.to_device(ranks.astype(np.int32))
         if shard.ranges is not None:
             loaded = _alike_on_all(backend, shard, loaded)
+        loaded["target_names"] = self.target_names
         return loaded | {"comm": shard.comm, "row_ranges": shard.ranges}
 
     def load_weight(self, backend: Backend) -> tuple[Array | None, bool]:
@@ -172,6 +199,8 @@ def subset_rows(used_indices: Any, rows: int) -> HostArray:
 
 
 def _known(field_name: str) -> str:
+    if field_name == "label_lower_bound":
+        return "label"
     if field_name not in NAMES:
         raise InputError(f"There is no field {field_name!r}. The fields are {', '.join(NAMES)}.")
     return field_name
@@ -183,7 +212,8 @@ def _whole_queries(starts: HostArray, rows: HostArray) -> HostArray:
         raise InputError(f"A subset of queries cannot repeat a row, as it does row {repeated[0]}.")
     taken = np.diff(np.searchsorted(rows, starts))
     sizes = np.diff(starts)
-    if (broken := np.flatnonzero((taken > 0) & (taken < sizes))).size:
+    broken = np.flatnonzero((taken > 0) & (taken < sizes))
+    if broken.size and not dialect.current.splits_queries:
         query = broken[0]
         raise InputError(
             f"A subset must keep queries whole, but it has {taken[query]} of the "
@@ -195,13 +225,17 @@ def _whole_queries(starts: HostArray, rows: HostArray) -> HostArray:
 def _alike_on_all(backend: Backend, shard: Shard, fields: dict[str, Any]) -> dict[str, Any]:
     """Give all workers the same fields, so that they compute metrics in step.
 
-    The placeholder rows of an empty shard borrow a valid label, and get weight zero.
+    The placeholder rows of an empty shard borrow a valid label or lack all of several, and get
+    weight zero.
     """
     xp = backend.xp
-    rows = len(fields["label"])
+    shape = fields["label"].shape
+    rows = shape[-1]
     given = {name for name, values in fields.items() if values is not None}
     reports = shard.row_comm.allgather(
-        None if shard.is_empty else (given, float(fields["label"][0]))
+        None
+        if shard.is_empty
+        else (given, float(fields["label"][0]) if len(shape) == 1 else np.nan)
     )
     real = [report for report in reports if report]
     names, label = real[0]
@@ -210,9 +244,12 @@ def _alike_on_all(backend: Backend, shard: Shard, fields: dict[str, Any]) -> dic
             field = "group" if name == "query_starts" else name
             raise InputError(f"Only some of the workers' Datasets have a {field}.")
 
+    if shard.is_empty and "label_upper_bound" in names:
+        censored = {"label": xp.ones(rows), "label_upper_bound": xp.full(rows, np.inf)}
+        return censored | {"weight": xp.zeros(rows)}
     if shard.is_empty:
         starts = np.array([0, rows]) if "query_starts" in names else None
-        return {"label": xp.full(rows, label), "weight": xp.zeros(rows), "query_starts": starts}
+        return {"label": xp.full(shape, label), "weight": xp.zeros(rows), "query_starts": starts}
     if len(real) < len(reports) and "weight" not in names:
         return fields | {"weight": xp.ones(rows)}
     return fields

@@ -32,15 +32,28 @@ class Bins:
     )  # how a frame's values became these numbers
 
 
+@dataclass(frozen=True)
+class RawColumns:
+    """The values of some features before binning, which linear trees need."""
+
+    values: Array  # float32 or float64 [column, row], in the back end's memory
+    features: HostArray  # of the columns, ascending
+    width: int  # the number of all features
+
+
 @dataclass(frozen=True, kw_only=True)
 class MetaInfo:
     """A Dataset without its features. The arrays are in the back end's memory, and never change."""
 
-    label: Array  # float64, finite
+    label: Array  # float64, finite; of several targets [target, row], and NaN where missing
+    target_names: tuple[str, ...] = ()
     weight: Array | None  # float64, finite, not negative and not all zero
     init_score: Array | None = None  # float64 [class, row], finite
     query_starts: HostArray | None = None  # int64: each query's first row, then the number of rows
+    # int32: the rows, query by query, if they do not lie so. `query_starts` then counts in this.
+    query_order: Array | None = None
     position: Array | None = None  # int32: where each row was shown, numbered from 0 without gaps
+    label_upper_bound: Array | None = None  # float64, from the label up to infinity
     comm: Communicator = SINGLE_WORKER  # those that train on it together
     # If they have different rows, int64 [part, (first, end)]: where this worker's lie in the whole.
     row_ranges: HostArray | None = None
@@ -59,3 +72,4 @@ class Table(MetaInfo):
     bins: Bins
     names: tuple[str, ...] | None = None  # of the features, if the user gave any
     column_names: Sequence[str] = ()  # the frame's own, if those differ
+    raw: RawColumns | None = None  # only with `linear_tree`

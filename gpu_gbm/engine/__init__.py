@@ -19,7 +19,25 @@ from gpu_gbm.errors import InputError, InputTypeError
 from gpu_gbm.metrics.result import EvalResult
 from gpu_gbm.params import Params, canonical, update_params
 
-__all__ = ["CVBooster", "cv", "train", "dialect", "Pending", "metric_functions", "settings_for", "EarlyStopException", "History", "record_evaluation", "drawn_folds", "given_folds", "InputError", "InputTypeError", "EvalResult", "Params", "canonical"]
+__all__ = [
+    "CVBooster",
+    "cv",
+    "train",
+    "dialect",
+    "Pending",
+    "metric_functions",
+    "settings_for",
+    "EarlyStopException",
+    "History",
+    "record_evaluation",
+    "drawn_folds",
+    "given_folds",
+    "InputError",
+    "InputTypeError",
+    "EvalResult",
+    "Params",
+    "canonical",
+]
 
 
 def train(

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from gpu_gbm import dialect, log
 from gpu_gbm.errors import InputError, InputTypeError
-from gpu_gbm.params import choices, learning, running
+from gpu_gbm.params import choices, learning, outputs, running
 from gpu_gbm.params.declaration import INT_MAX, Declaration, Role
 from gpu_gbm.params.hints import unknown
 from gpu_gbm.params.values import READERS, UNREADABLE, as_text
@@ -59,8 +59,10 @@ class Params(
         if dialect.current.ignores_idle_parameters and params.objective != "binary":
             params = replace(params, pos_bagging_fraction=1.0, neg_bagging_fraction=1.0)
         params._check_sampling()
+        params._check_outputs()
         params._check_classes()
         params._check_losses()
+        params._check_linear_trees()
         return params
 
     @property
@@ -73,6 +75,32 @@ class Params(
     @property
     def saved_importance(self) -> str:
         return "gain" if self.saved_feature_importance_type else "split"
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The values of alpha, if it has several."""
+        return self.alpha if isinstance(self.alpha, tuple) else ()
+
+    @property
+    def trees_per_iteration(self) -> int:
+        return max(self.num_class, self.num_target, len(self.quantiles))
+
+    def per_output(self) -> list[Self]:
+        """For each of several quantiles or targets, the parameters of a model of it alone."""
+        if self.num_target > 1:
+            return [replace(self, num_target=1)] * self.num_target
+        return [replace(self, alpha=alpha) for alpha in self.quantiles]
+
+    def _check_outputs(self) -> None:
+        if self.quantiles:
+            outputs.check_quantiles(self.quantiles, self.objective, self.metric)
+        if self.num_target > 1:
+            outputs.check_targets(self.objective, self.metric)
+        if (self.num_class > 1) + (self.num_target > 1) + bool(self.quantiles) > 1:
+            raise InputError(
+                "A model may have several targets, several values of alpha or a num_class above "
+                "1, but only one of those."
+            )
 
     def _check_sampling(self) -> None:
         if (
@@ -101,11 +129,12 @@ class Params(
                 f"Objective {self.objective} needs a num_class {needed}, not {self.num_class}."
             )
         for metric in self.metric:
-            if multiclass != (metric in choices.MULTICLASS_METRICS):
+            suits = choices.suits_survival(self.objective, metric)
+            if not suits or multiclass != (metric in choices.MULTICLASS_METRICS):
                 raise InputError(f"Metric {metric} does not suit objective {self.objective}.")
 
     def _check_losses(self) -> None:
-        if self.objective == "quantile" and self.alpha >= 1:
+        if self.objective == "quantile" and isinstance(self.alpha, float) and self.alpha >= 1:
             raise InputError(f"Objective quantile needs an alpha below 1, not {self.alpha}.")
         weighs_sides = self.objective in ("binary", "multiclassova")
         if weighs_sides and self.is_unbalance and self.scale_pos_weight != 1:
@@ -121,6 +150,16 @@ class Params(
             if not all(0 < abs(c) < math.inf for at, c in enumerate(costs) if at % (classes + 1)):
                 raise InputError("Off their diagonal, auc_mu_weights must be finite and not 0.")
 
+    def _check_linear_trees(self) -> None:
+        if not self.linear_tree:
+            return
+        if self.objective == "regression_l1":
+            raise InputError("Cannot use regression_l1 objective when fitting linear trees.")
+        if self.zero_as_missing:
+            raise InputError("zero_as_missing must be false when fitting linear trees.")
+        if self.boosting == "dart":
+            raise InputError("linear_tree does not work with boosting='dart'. Use gbdt or rf.")
+
     def for_model_file(self) -> dict[str, str]:
         """The parameters that shape the model, as text."""
         return {
@@ -131,7 +170,10 @@ class Params(
         }
 
 
-NOT_IN_LIGHTGBM = {"grow_policy", "max_conflict_rate"}  # it warns of these in a model file
+NOT_IN_LIGHTGBM = {  # it warns of these in a model file
+    *("grow_policy", "max_conflict_rate", "num_target", "event_column", "upper_bound_column"),
+    *("aft_loss_distribution", "aft_loss_distribution_scale", "offset_column", "exposure_column"),
+}
 DECLARATIONS = {
     field.name: Declaration(field.name, field.type, field.default, **field.metadata)
     for section in Params.__bases__
@@ -153,6 +195,7 @@ _TOLERATED = {
     "client": "",
     "class_weight": "Pass the Dataset a weight for each row",
     "validation_fraction": "Pass valid_sets",
+    "calibration_fraction": "Call Booster.calibrate",
 }
 
 
@@ -246,6 +289,16 @@ def _unknown_metrics(given: Any) -> list[str]:
     with suppress(*UNREADABLE):
         return [name for name in _read_names(given) if name not in choices.METRICS]
     return []
+
+
+def without_dialect(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The same request in a form that means the same to a process without the accelerator."""
+    if dialect.current is dialect.GPU_GBM:
+        return dict(given or {})
+    functions = {name: value for name, value in (given or {}).items() if callable(value)}
+    params = dict(dialect.current.defaults) | canonical(given)
+    update_params(params, functions)
+    return params
 
 
 def winning_key(given: Mapping[str, Any], name: str) -> str | None:

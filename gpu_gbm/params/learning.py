@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpu_gbm import limits
 from gpu_gbm.params.choices import METRICS, OBJECTIVES, Choices
-from gpu_gbm.params.declaration import command, ignored, not_implemented, supported
+from gpu_gbm.params.declaration import command, ignored, supported
 
 SHARE = "> 0, <= 1"
 FINITE = "> 0, < inf"
@@ -111,10 +111,12 @@ class Trees:
         False, "Tries one random split per feature and node.", aliases="extra_tree"
     )
     extra_seed: int = supported(6, "Picks the thresholds of `extra_trees`.")
-    linear_tree: bool = not_implemented(
+    linear_tree: bool = supported(
         False, "Fits a linear model in each leaf.", aliases="linear_trees"
     )
-    linear_lambda: float = ignored(0.0, "For `linear_tree`.", range=">= 0")
+    linear_lambda: float = supported(
+        0.0, "L2 penalty on the coefficients of `linear_tree`.", range=">= 0"
+    )
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,10 @@ class Constraints:
     """Constraints and penalties"""
 
     monotone_constraints: tuple[int, ...] = supported(
-        (), "-1, 0 or 1 for each feature.", aliases="mc monotone_constraint monotonic_cst"
+        (),
+        "-1, 0 or 1 for each feature.",
+        aliases="mc monotone_constraint monotonic_cst",
+        omitted=0,
     )
     monotone_constraints_method: str = supported(
         "basic",
@@ -202,20 +207,23 @@ class Constraints:
         (), "The sets of features that may share a path."
     )
     feature_contri: tuple[float, ...] = supported(
-        (), "Scales each feature's gains.", aliases="feature_contrib fc fp feature_penalty"
+        (),
+        "Scales each feature's gains.",
+        aliases="feature_contrib fc fp feature_penalty",
+        omitted=1.0,
     )
-    forcedsplits_filename: str = not_implemented(
+    forcedsplits_filename: str = supported(
         "",
-        "Splits to make first.",
+        "A JSON file of the splits that each tree makes first.",
         aliases="fs forced_splits_filename forced_splits_file forced_splits",
     )
-    cegb_tradeoff: float = ignored(1.0, "For the `cegb_penalty` parameters.", range=">= 0")
-    cegb_penalty_split: float = not_implemented(0.0, "The cost of a split.", range=">= 0")
-    cegb_penalty_feature_lazy: tuple[float, ...] = not_implemented(
-        (), "Each feature's cost per row."
+    cegb_tradeoff: float = supported(1.0, "Multiplies each `cegb_penalty`.", range=">= 0, < inf")
+    cegb_penalty_split: float = supported(0.0, "The cost of a split, per row.", range=">= 0, < inf")
+    cegb_penalty_feature_lazy: tuple[float, ...] = supported(
+        (), "Each feature's cost per row.", omitted=0.0
     )
-    cegb_penalty_feature_coupled: tuple[float, ...] = not_implemented(
-        (), "Each feature's cost per model."
+    cegb_penalty_feature_coupled: tuple[float, ...] = supported(
+        (), "Each feature's cost per model.", omitted=0.0
     )
 
 
@@ -225,6 +233,9 @@ class Objectives:
 
     num_class: int = supported(
         1, "Classes, for multiclass.", aliases="num_classes", range=f"> 0, <= {limits.CLASSES}"
+    )
+    num_target: int = supported(
+        1, "The label's columns. Training counts them.", range=f"> 0, <= {limits.CLASSES}"
     )
     sigmoid: float = supported(
         1.0, "The slope of the link in binary, multiclassova and lambdarank.", range=FINITE
@@ -243,8 +254,8 @@ class Objectives:
     reg_sqrt: bool = supported(
         False, "Fits the label's square root in regression, regression_l1, fair, quantile and mape."
     )
-    alpha: float = supported(
-        0.9, "Where huber turns linear, or the level of quantile.", range=FINITE
+    alpha: float | tuple[float, ...] = supported(
+        0.9, "Where huber turns linear, or quantile's level or ascending levels.", range=FINITE
     )
     fair_c: float = supported(1.0, "The error at which fair turns linear.", range=FINITE)
     poisson_max_delta_step: float = supported(
@@ -264,6 +275,12 @@ class Objectives:
         (), "The gain of each label in lambdarank and ndcg; by default 2^label - 1, up to label 30."
     )
     objective_seed: int = supported(5, "Seeds the draws of rank_xendcg.")
+    aft_loss_distribution: str = supported(
+        "normal",
+        "The noise on the log of the time in aft.",
+        choices=Choices(["normal", "logistic", "extreme"]),
+    )
+    aft_loss_distribution_scale: float = supported(1.0, "The scale of that noise.", range=FINITE)
 
 
 @dataclass(frozen=True)
@@ -288,7 +305,7 @@ class Evaluation:
     first_metric_only: bool = supported(False, "Early stopping watches only the first metric.")
     eval_at: tuple[int, ...] = supported(
         (),
-        "The cutoffs of ndcg and map; by default 1 to 5.",
+        "The cutoffs of ndcg, map and mrr; by default 1 to 5.",
         aliases="ndcg_eval_at ndcg_at map_eval_at map_at",
     )
     auc_mu_weights: tuple[float, ...] = supported(
@@ -315,9 +332,11 @@ class Binning:
         "Columns of category codes, by number or name.",
         aliases="cat_feature categorical_column cat_column categorical_features",
     )
-    max_bin_by_feature: tuple[int, ...] = supported((), "`max_bin` for each feature.")
+    max_bin_by_feature: tuple[int, ...] = supported(
+        (), "`max_bin` for each feature.", omitted="max_bin"
+    )
     max_conflict_rate: float = supported(
         0.0, "The share of rows in which a bundle may lose a value.", range=">= 0, < 1"
     )
-    forcedbins_filename: str = not_implemented("", "Bin edges to keep.")
+    forcedbins_filename: str = supported("", "A JSON file of bin edges to keep.")
     feature_pre_filter: bool = ignored(True, "No feature is dropped for `min_data_in_leaf`.")

@@ -39,14 +39,20 @@ class TreeShap:
         self._explainers: dict[object, Explainer] = {}
         self.steps = int(self._tour.passes["steps"].sum())  # for each row
 
-    def contributions(self, backend: Backend, matrix: Matrix) -> Any:
-        """For each class, the features' values and then the expected value, where `matrix` is."""
+    def contributions(
+        self, backend: Backend, matrix: Matrix, offsets: HostArray | None = None
+    ) -> Any:
+        """For each class, the features' values and then the expected value, where `matrix` is.
+
+        `offsets` [class, row] are added to the expected values.
+        """
         model, values, (classes, features) = self._model, matrix.values, self._tour.outputs
         positions = model.schema.locate(matrix.names, values.shape[1])
         width = len(positions) + 1
         if not isinstance(values, SparseMatrix):
             table = self._table(backend, matrix, positions, classes * width + features, width)
-            with array_module(matrix.device_index):
+            with array_module(matrix.device_index) as xp:
+                _add_to_expected(xp, table, offsets)
                 return table.reshape(len(values), model.classes * width)
 
         # The same columns are stored for each row: the features that the class's trees read.
@@ -56,6 +62,7 @@ class TreeShap:
         with array_module(matrix.device_index) as xp:
             by_row = replace(matrix, values=as_csr(xp, values))
             table = self._table(backend, by_row, positions, classes * stored + slots, stored)
+            _add_to_expected(xp, table, offsets)
             matrices = [
                 _sparse(
                     xp,
@@ -74,7 +81,7 @@ class TreeShap:
         model = self._model
         rows = len(matrix.values)
         input_gpu = matrix.device_index
-        divisor = max(1, model.iterations) if model.average_output else 1
+        divisor = max(1, model.iterations) if model.averages_raw_scores else 1
         sparse = isinstance(matrix.values, SparseMatrix)
         if sparse:  # only the features that some tree reads are made dense
             read = np.unique(self._tour.outputs[1])
@@ -120,6 +127,11 @@ class TreeShap:
         return block
 
 
+def _add_to_expected(xp: Any, table: Array, offsets: HostArray | None) -> None:
+    if offsets is not None:
+        table[:, :, -1] += xp.asarray(offsets).T
+
+
 def dense_features(schema: Schema, matrix: Matrix) -> HostArray:
     """[row, feature] on the host, in the model's order."""
     values = on_host(matrix.values, matrix.device_index)
@@ -135,7 +147,9 @@ def by_class(schema: Schema, contributions: HostArray) -> HostArray:
     return contributions.reshape(-1, contributions.shape[1] // width, width).transpose(0, 2, 1)
 
 
-def explanation(schema: Schema, features: HostArray, contributions: HostArray) -> Any:
+def explanation(
+    schema: Schema, features: HostArray, contributions: HostArray, outputs: tuple[str, ...]
+) -> Any:
     """`dense_features` and their SHAP values as a `shap.Explanation`."""
     table = by_class(schema, contributions)
     table = table if table.shape[2] > 1 else table[:, :, 0]
@@ -145,6 +159,7 @@ def explanation(schema: Schema, features: HostArray, contributions: HostArray) -
         data=features,
         display_data=_labelled(schema, features),
         feature_names=list(schema.names),
+        output_names=list(outputs) or None,
     )
 
 

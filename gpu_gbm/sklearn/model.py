@@ -14,8 +14,10 @@ from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import has_named_rows
 from gpu_gbm.engine import train
 from gpu_gbm.engine.fits import loaded
+from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.errors import InputError
-from gpu_gbm.params import canonical
+from gpu_gbm.model.calibration import require_rows
+from gpu_gbm.params import Params, canonical
 from gpu_gbm.sklearn import inputs
 from gpu_gbm.sklearn.classes import weighted_by_class
 from gpu_gbm.sklearn.fit_args import Sample, hold_out, validation_samples
@@ -29,6 +31,12 @@ type Columns = Iterable[int | str] | str | None
 type Callbacks = Iterable[Callback] | None
 
 STOPPING_ROUNDS = 10  # for a validation_fraction that comes with no rule for stopping
+_FOR_PREDICT = {  # parameters of the constructor that, as in LightGBM, each prediction is given
+    "pred_early_stop",
+    "pred_early_stop_freq",
+    "pred_early_stop_margin",
+    "predict_disable_shape_check",
+}
 
 
 class GBMModel(Parameterized):
@@ -131,7 +139,8 @@ class GBMModel(Parameterized):
         params = self._training_parameters()
         calls = list(callbacks or ())
         whole = self._dataset(sample, None, feature_name, categorical_feature)
-        train_set, valid_sets = self._arrange(whole, sample, others, params.get("seed", 0))
+        rest, calibration = self._without_calibration_rows(whole, params)
+        train_set, valid_sets = self._arrange(rest, sample, others, params.get("seed", 0))
         if self._held_out_share is not None and not any(map(_stops_early, calls)):
             params.setdefault("early_stopping_round", STOPPING_ROUNDS)
         self._complete(params)
@@ -152,6 +161,8 @@ class GBMModel(Parameterized):
         )
         self._booster.params = self._arguments_as_given() | self._booster.params
         self._finish(self._booster)
+        if calibration:
+            self._booster.calibrate(calibration)
         self.objective_ = objective
         self.evals_result_ = history
         self.n_features_in_ = whole.num_feature()
@@ -190,7 +201,7 @@ class GBMModel(Parameterized):
         validate_features : bool
             Insist on the model's column names, as is done anyway except under the accelerator.
         **kwargs
-            `device_type`, `gpu_device_id` or `num_threads`, for this call only.
+            `init_score`, or parameters for this call only, as for `Booster.predict`.
 
         Returns
         -------
@@ -198,10 +209,15 @@ class GBMModel(Parameterized):
             What `Booster.predict` gives.
         """
         booster = self.booster_
+        offsets = kwargs.pop("init_score", None)
+        kwargs = {
+            name: getattr(self, name) for name in _FOR_PREDICT & self._keywords.keys()
+        } | kwargs
+        any_width = kwargs.get("predict_disable_shape_check")
         as_given = has_named_rows(X) or isinstance(X, Batches)
         X = X if as_given else inputs.features(X)
         by_name = as_given or (self._named and hasattr(X, "columns"))
-        if not by_name and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
+        if not (by_name or any_width) and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
@@ -210,7 +226,8 @@ class GBMModel(Parameterized):
         if (placement := self._placement()) != self._fitted_placement:
             kwargs = dict(placement.items() - self._fitted_placement.items()) | canonical(kwargs)
         options = start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
-        return booster.predict(X, *options, validate_features=validate_features, **kwargs)
+        kwargs |= {"validate_features": validate_features, "init_score": offsets}
+        return booster.predict(X, *options, **kwargs)
 
     @property
     def booster_(self) -> Booster:
@@ -308,8 +325,25 @@ class GBMModel(Parameterized):
         y = inputs.targets(sample.y)
         label = self._labels(y, training=reference is None)
         weight = weighted_by_class(sample.sample_weight, y, sample.class_weight)
-        rows = (label, reference, weight, sample.group, sample.init_score)
+        rows = (
+            NamedTargets(label, target_names(sample.y)),
+            reference,
+            weight,
+            sample.group,
+            sample.init_score,
+        )
         return Dataset(X, *rows, feature_name, categorical_feature)
+
+    def _without_calibration_rows(
+        self, whole: Dataset, params: dict[str, Any]
+    ) -> tuple[Dataset, Dataset | None]:
+        """The rows that are left for training and early stopping, and those to calibrate on."""
+        if (fraction := self.calibration_fraction) is None:
+            return whole, None
+        rest, held = hold_out(whole, fraction, params.get("seed", 0), False, "calibration_fraction")
+        parsed = Params.parse(params)
+        require_rows(parsed.quantiles if parsed.objective == "quantile" else (), held.num_data())
+        return rest, held
 
     def _arrange(
         self, whole: Dataset, sample: Sample, others: list[Sample], seed: int

@@ -47,6 +47,8 @@ CHANGES = {
     "path_smooth": (5, {}),
     "extra_trees": (True, {}),
     "extra_seed": (1, {"extra_trees": True}),
+    "linear_tree": (True, {}),
+    "linear_lambda": (10, {"linear_tree": True}),
     "max_bin": (4, {}),
     "max_bin_by_feature": ([4, 4, 15, 15, 15, 15], {}),
     "min_data_in_bin": (100, {}),
@@ -74,6 +76,10 @@ CHANGES = {
     "monotone_penalty": (3, MONOTONE),
     "interaction_constraints": ([[0], [1], [2]], {}),
     "feature_contri": ([1, 1, 0.1, 1, 1, 1], {}),
+    "cegb_tradeoff": (0.1, {"cegb_penalty_split": 0.5}),
+    "cegb_penalty_split": (0.5, {}),
+    "cegb_penalty_feature_coupled": ([0, 0, 0, 0, 1e4, 0], {}),
+    "cegb_penalty_feature_lazy": ([0, 0, 0, 0, 10, 0], {}),
 }
 
 
@@ -114,4 +120,9 @@ def test_no_parameter_is_left_out():
     acting = {name for name, declared in DECLARATIONS.items() if declared.role is Role.SUPPORTED}
     of_objectives = {name for _, setting in OBJECTIVE_SETTINGS for name in setting}
     of_files = {f"{role}_column" for role in ("label", "weight", "group", "ignore")}
+    of_objectives |= {"aft_loss_distribution", "aft_loss_distribution_scale"}
+    of_files |= {"event_column", "upper_bound_column"}
+    acting.remove("num_target")  # it follows from the label
+    of_files |= {"offset_column", "exposure_column"}
+    of_files |= {"forcedsplits_filename", "forcedbins_filename"}
     assert acting - set(CHANGES) - of_objectives - of_files == set(vars(learning.Evaluation()))

@@ -5,6 +5,7 @@ A kernel that is in none of those sources fails the first test: add a run that r
 """
 
 import re
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from scipy.sparse import csc_array, csr_array
 
 import gpu_gbm as lgb
 from tests.emulator import machine, real
+from tests.support.forcing import split, written
 from tests.support.forests import (
     booster_of,
     chain,
@@ -92,6 +94,11 @@ def other_runs():
     run(H100, x, x[:, 0] > 0, {"objective": "binary"}, categorical=[1])
     shaped = {"boosting": "goss", "learning_rate": 2, "monotone_constraints": [1, 0, 0]}
     run(H100, x, x[:, 0], shaped, categorical=[1])
+    with tempfile.TemporaryDirectory() as folder:
+        forced = {"forcedsplits_filename": written(Path(folder), split(0, 0.5))}
+        run(H100, x, x[:, 0] > 0, forced | {"objective": "binary"}, categorical=[1])
+    costs = {f"cegb_penalty_feature_{kind}": [0, 0.01, 0.01] for kind in ("coupled", "lazy")}
+    run(H100, x, x[:, 0] > 0, costs | {"objective": "binary"}, categorical=[1])
     run(H100, x, x[:, 0], {"objective": "quantile"})
     run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}
@@ -101,6 +108,9 @@ def other_runs():
         model = booster_of(random_model(6, features=features, iterations=60), H100)
         model.predict(csr_array(probing_data(6, 2, features=features)))
     booster_of(with_linear_leaves(random_model(6)), H100).predict(probing_data(6, 2))
+    linear = {"linear_tree": True, "device_type": H100, "num_leaves": 4, "verbose": -1}
+    for form in np.float32, np.float64:
+        lgb.train(linear, lgb.Dataset(form(x), x[:, 0]), 2)
     one_hot = np.eye(8, dtype=np.float32)[rng.integers(0, 8, len(x))]
     for form in np.asarray, csc_array:
         lgb.Dataset(form(one_hot), params={"device_type": H100, "verbose": -1}).construct()

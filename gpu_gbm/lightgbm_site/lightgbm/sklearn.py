@@ -1,6 +1,7 @@
 """The estimators, with the constructor and the pickles of LightGBM's."""
 
 from inspect import Signature, signature
+from operator import attrgetter
 from typing import Any, override
 
 from sklearn.base import BaseEstimator
@@ -15,6 +16,8 @@ from .engine import train
 
 __all__ = ["LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor"]
 
+_LGBMModelBase = BaseEstimator  # MLflow's autologging finds the estimators by it
+_OWN_ARGUMENTS = "validation_fraction", "calibration_fraction"
 _SUBSAMPLE_FREQ = dialect.LIGHTGBM.defaults["bagging_freq"]
 
 # Our attributes, LightGBM's for the same things, and the values that those have until a fit.
@@ -34,14 +37,18 @@ _DERIVED = (
 
 def _constructor_signature() -> Signature:
     arguments = dict(signature(own.LGBMModel.__init__).parameters)
-    del arguments["validation_fraction"]
+    for name in _OWN_ARGUMENTS:
+        del arguments[name]
     arguments["subsample_freq"] = arguments["subsample_freq"].replace(default=_SUBSAMPLE_FREQ)
     return Signature(list(arguments.values()))
 
 
 class LGBMModel(own.LGBMModel):
     __doc__ = own.LGBMModel.__doc__
-    _lacks = ("validation_fraction",)
+    _lacks = _OWN_ARGUMENTS
+    _Booster = property(attrgetter("booster_"))  # many scripts read this one, and Hummingbird these
+    _n_features = property(attrgetter("n_features_"))
+    _n_classes = property(attrgetter("n_classes_"))
 
     def __init__(self, **params: Any) -> None:
         super().__init__(subsample_freq=_SUBSAMPLE_FREQ)
@@ -97,11 +104,22 @@ class LGBMModel(own.LGBMModel):
             self._fitted_placement = self._placement()
 
 
-class LGBMClassifier(own.LGBMClassifier, LGBMModel):
+class _OneTarget:
+    """Libraries go by these tags to fit a model for each target, which LightGBM can then load."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.target_tags.multi_output = False
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = False
+        return tags
+
+
+class LGBMClassifier(_OneTarget, own.LGBMClassifier, LGBMModel):
     __doc__ = own.LGBMClassifier.__doc__
 
 
-class LGBMRegressor(own.LGBMRegressor, LGBMModel):
+class LGBMRegressor(_OneTarget, own.LGBMRegressor, LGBMModel):
     __doc__ = own.LGBMRegressor.__doc__
 
 
