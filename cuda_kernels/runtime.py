@@ -27,7 +27,7 @@ OLDEST_ARCHITECTURE = 70  # earlier warps run in lockstep, and blocks have 48 KB
 
 
 class Kernel:
-    """A compiled kernel. Grids and blocks have one dimension."""
+    """A compiled kernel. Blocks have one dimension, and grids one or two."""
 
     def __init__(self, function: Any, shared_bytes: int) -> None:
         self._function = function
@@ -35,11 +35,12 @@ class Kernel:
         if shared_bytes:
             function.max_dynamic_shared_size_bytes = shared_bytes
 
-    def __call__(self, blocks: int, threads: int, *arguments: object) -> None:
-        """Pass device arrays, NumPy scalars, and records as host arrays of one element."""
+    def __call__(self, blocks: int | tuple[int, int], threads: int, *arguments: object) -> None:
+        """Pass device arrays, NumPy scalars, and records as host arrays."""
         # CuPy would spend 100 us on describing a record's fields, and needs only its bytes.
-        passed = (a.view(f"V{a.itemsize}") if isinstance(a, np.ndarray) else a for a in arguments)
-        self._function((blocks,), (threads,), tuple(passed), shared_mem=self._shared_bytes)
+        passed = (a.view(f"V{a.nbytes}") if isinstance(a, np.ndarray) else a for a in arguments)
+        grid = blocks if isinstance(blocks, tuple) else (blocks,)
+        self._function(grid, (threads,), tuple(passed), shared_mem=self._shared_bytes)
 
 
 class _Download:

@@ -5,7 +5,14 @@ import numpy as np
 from gpu_gbm.backend.binning.binned import BinnedData
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.tree.grower import BinTrees, GrownTrees, GrowthSettings, QueuedTrees, TreeGroup
+from gpu_gbm.backend.tree.grower import (
+    BinTrees,
+    Grower,
+    GrownTrees,
+    GrowthSettings,
+    QueuedTrees,
+    TreeGroup,
+)
 from gpu_gbm.backend.tree.parallel import learner_for
 from gpu_gbm.backend.tree.state import EXPONENTS
 from gpu_gbm.backend.tree.tiles import Schedule
@@ -93,6 +100,9 @@ class CpuGrower:
                 for _ in range(threads.count)
             ],
         )
+
+    def announce(self, group: TreeGroup, companions: list[Grower]) -> None:
+        """On the CPU, fits gain more by running side by side."""
 
     def grow(self, group: TreeGroup) -> QueuedTrees:
         count = len(group.classes)

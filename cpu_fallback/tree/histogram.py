@@ -20,7 +20,9 @@ TILE_HIST_BINS = TILE * NARROW_BINS
 COUNT_BITS = 20
 MAX_CHUNK = 1 << COUNT_BITS - 1
 PADDING = 4  # histogram bins after each narrow column, so that equal bin indices share no cache set
-PACKED_WORDS = 2 * TILE * (NARROW_BINS + PADDING)
+LANE_WORDS = 2 * (NARROW_BINS + PADDING)
+PACKED_WORDS = TILE * LANE_WORDS
+MIN_HALVED_ROWS = 2048  # fewer do not pay for widening the sums
 ROWS_AHEAD = 16
 
 
@@ -61,6 +63,9 @@ def add_narrow(
     count = len(columns)
     first = columns[0].column
     last = columns[-1].column
+    is_contiguous = last - first < count  # or else it is a sample of the columns
+    # With a constant hessian, gradient and count fit one word, which is quicker to add to.
+    is_halved = is_contiguous and pairs.shape[1] == 1 and len(rows) >= MIN_HALVED_ROWS
     for at in range(len(rows)):
         ahead = rows[min(at + ROWS_AHEAD, len(rows) - 1)]
         prefetch(source.narrow, ahead * source.row_bytes + first)
@@ -68,14 +73,30 @@ def add_narrow(
         prefetch(pairs[:, 0], ahead)
         start = rows[at] * source.row_bytes
         g, h = _packed_pair(pairs, rows[at])
-        if last - first < count:
+        if is_halved:
             for lane in range(count):
                 bin_index = source.narrow[np.uint64(start + first + lane)]
-                add_two(packed, 2 * (lane * (NARROW_BINS + PADDING) + bin_index), g, h)
-        else:  # a sample of the columns
+                packed[np.uint64(lane * LANE_WORDS + bin_index)] += (g << COUNT_BITS) + 1
+        elif is_contiguous:
+            for lane in range(count):
+                bin_index = source.narrow[np.uint64(start + first + lane)]
+                add_two(packed, lane * LANE_WORDS + 2 * bin_index, g, h)
+        else:
             for lane in range(count):
                 bin_index = source.narrow[np.uint64(start + columns[lane].column)]
-                add_two(packed, 2 * (lane * (NARROW_BINS + PADDING) + bin_index), g, h)
+                add_two(packed, lane * LANE_WORDS + 2 * bin_index, g, h)
+    for lane in range(count if is_halved else 0):
+        _widen(packed[lane * LANE_WORDS :])
+
+
+@helper
+def _widen(words: HostArray) -> None:
+    """Turn a column's histogram bins of one word into the usual two, from the back."""
+    for bin_index in range(NARROW_BINS - 1, -1, -1):
+        both = words[np.uint64(bin_index)]
+        count = both & (1 << COUNT_BITS) - 1
+        words[np.uint64(2 * bin_index)] = both >> COUNT_BITS
+        words[np.uint64(2 * bin_index + 1)] = (count << COUNT_BITS) + count
 
 
 @helper

@@ -5,7 +5,9 @@
 // Writes each sampled row's leaf. The rows already lie in their nodes' lists. A thread owns
 // positions there and descends the ranges that hold them, which a whole warp nearly always does
 // together. A row has one position, and so one writer.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) assign_leaves(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    assign_leaves(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const auto count = [](Tree tree) { return divide_up<i64>(tree.sample_size(), PARTITION_CHUNK); };
   share_items(growth, count, [&](Tree tree, int chunk) {
     const Node* nodes = tree.nodes();

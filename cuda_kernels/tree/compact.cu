@@ -4,7 +4,9 @@
 
 // Fills each tree's copy of its columns. A thread owns four neighbouring bin indices of a sampled
 // row, and stores them as one word.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) compact_columns(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    compact_columns(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const Tree tree{growth, (int)blockIdx.x % growth.trees};
   const TileColumn* columns = tree.columns_of({});
   const int words = growth.tile_row_bytes / 4, blocks = gridDim.x / growth.trees;

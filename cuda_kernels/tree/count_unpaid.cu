@@ -16,7 +16,9 @@ __device__ inline u64 path_bits(const Node* nodes, int id, int word) {
 // Adds to `unpaid_counts[job][feature]`, which start at zero, in a group of one tree. All warps
 // share each job's rows. A lane reads a row's word, and counts two of its 64 features for the warp.
 // Warps add their integers with atomics.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS, 2) count_unpaid(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS, 2)
+    count_unpaid(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const Tree tree{growth, 0};
   const int features = growth.data.feature_count;
   for (int index = 0; index < tree.state().jobs; ++index) {

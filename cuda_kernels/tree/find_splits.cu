@@ -169,7 +169,9 @@ __device__ inline void search_tile(Tree tree, int job, int tile_index, Histogram
 // its candidate. Within it a thread owns a feature of few bins and a warp any other, and subtracts
 // that feature's histogram in place. Candidates have a total order, so it cannot matter who
 // compares them. The block builds a direct job's histogram itself, in shared memory.
-extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 1) find_best_splits(Growth growth) {
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 1)
+    find_best_splits(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   extern __shared__ __align__(16) u32 channels[];
   __shared__ SearchScratch scratch;
   const auto count = [](Tree tree) { return tree.state().jobs * tree.tile_counts().searched; };

@@ -2,24 +2,50 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import batched, count
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_gbm.backend.binning.binned import NARROW_BINS, STRIP, TILE, BinnedData
 from gpu_gbm.backend.records import HostArray
-from gpu_gbm.backend.tree.grower import BinTrees, GrownTrees, GrowthSettings, QueuedTrees, TreeGroup
+from gpu_gbm.backend.tree.grower import (
+    MAX_FITS,
+    BinTrees,
+    Grower,
+    GrownTrees,
+    GrowthSettings,
+    QueuedTrees,
+    TreeGroup,
+)
 from gpu_gbm.backend.tree.parallel import PausedStep, learner_for
 from gpu_gbm.backend.tree.state import BUCKETS, EXPONENTS
 from gpu_gbm.backend.tree.workspace import Traits, Workspace, require_finite
 
 from .. import while_graph
 from ..runtime import Gpu
-from .kernel_args import BUILD_THREADS, PARTITION_CHUNK, ROW_THREADS, SEARCH_THREADS, growth_source
+from .kernel_args import (
+    BUILD_THREADS,
+    GROWTH,
+    PARTITION_CHUNK,
+    ROW_THREADS,
+    SEARCH_THREADS,
+    growth_source,
+)
 from .memory import RESULTS, Memory
 
 STATIC_SHARED_BYTES = 3072  # the most that a kernel needs beside its tile
 
 type Launch = Callable[[], None]
+
+_NUMBERS = count()  # tell growers apart, where an address might be used again
+
+
+class _Announced(NamedTuple):
+    group: TreeGroup  # keeps the arrays that `fields` point to
+    fields: dict[str, int]
+    companions: list[Grower]
 
 
 class CudaGrower:
@@ -35,7 +61,8 @@ class CudaGrower:
         self._counts_unpaid = settings.has_lazy_penalty
         pauses = settings.comm.count > 1 or self._counts_unpaid
         self._in_graph = not pauses and while_graph.is_supported()
-        self._source = growth_source(settings, has_categorical, lanes, self._in_graph)
+        self._source_for = partial(growth_source, settings, has_categorical, lanes, self._in_graph)
+        self._source = self._source_for(1)
 
         free = gpu.free_bytes()
         traits = Traits(
@@ -60,19 +87,27 @@ class CudaGrower:
 
         # They hold pointers, so there is one for each set of arrays that has come in.
         self._programs: dict[tuple[int, ...], Sequence[Launch]] = {}
+        self._shared_program: tuple[object, Sequence[Launch]] = None, ()  # of the latest companions
+        self._number = next(_NUMBERS)
+        self._announced: _Announced | None = None
+
+    def announce(self, group: TreeGroup, companions: list[Grower]) -> None:
+        if self._in_graph:
+            self._announced = _Announced(group, self._memory.load(group), companions)
+            companions.append(self)
 
     def grow(self, group: TreeGroup) -> QueuedTrees:
         memory = self._memory
         trees = len(group.classes)
         rows = self._data.rows
-        fields = memory.load(group)
-        if not self._in_graph:
-            self._run_in_steps(fields)
+        if announced := self._announced:
+            if self in announced.companions:
+                _grow_together(announced.companions)
+            self._announced = None
+        elif self._in_graph:
+            self._run_in_graph([_Fit(self, memory.load(group))])
         else:
-            if (key := tuple(fields.values())) not in self._programs:
-                self._programs[key] = self._capture(fields)
-            for launch in self._programs[key]:
-                launch()
+            self._run_in_steps(memory.load(group))
 
         splits = BinTrees(memory.arrays["internal_nodes"], self._sets[:trees])
         row_leaves = self._row_leaves[: trees * rows].reshape(trees, rows)
@@ -81,13 +116,35 @@ class CudaGrower:
         on_host = memory.results().then(partial(_grown_trees, trees))
         return QueuedTrees(splits, memory.arrays["leaf_counts"], self._outputs, row_leaves, on_host)
 
-    def _launches(self, fields: dict[str, int]) -> dict[str, Launch]:
-        """Each kernel's launch; none for those that this fit does not need."""
-        argument = self._memory.argument(fields)
-        trees = fields["trees"]
-        processors = self._gpu.multiprocessors
+    @property
+    def _optional_kernels(self) -> tuple[str, ...]:
+        needs = {
+            "compact_columns": self._memory.compacts,
+            "mark_rows": self._data.sparse,
+            "sample_features": self._settings.params["node_features"][0],
+            "count_unpaid": self._counts_unpaid,
+            "recut_jobs": self._settings.row_comm.count > 1,
+        }
+        return tuple(name for name, is_needed in needs.items() if is_needed)
+
+    def _launches(self, fits: Sequence["_Fit"], condition: int = 0) -> dict[str, Launch]:
+        """Each kernel's launch for `fits`, which are like this one; none that they do not need."""
+        capacity = MAX_FITS if len(fits) > 1 else 1
+        argument = np.zeros(capacity, GROWTH)
+        for at, (grower, fields) in enumerate(fits):
+            argument[at : at + 1] = grower._memory.argument(fields | {"condition": condition})
+        trees = fits[0].fields["trees"]
+        # Twice a fit's share, so that the last ones to finish still have much of the device.
+        processors = min(self._gpu.multiprocessors, -(-2 * self._gpu.multiprocessors // len(fits)))
         blocks_per_tree = min(-(-4 * processors // trees), -(-self._data.rows // ROW_THREADS))
         over_rows = trees * blocks_per_tree, ROW_THREADS
+        optional = {
+            "compact_columns": over_rows,
+            "mark_rows": (2 * processors, ROW_THREADS),
+            "sample_features": (2 * processors, ROW_THREADS),
+            "count_unpaid": over_rows,
+            "recut_jobs": (trees, BUCKETS),
+        }
         shapes = {
             "count_exponents": over_rows,
             "choose_scales": (trees, EXPONENTS),
@@ -98,34 +155,39 @@ class CudaGrower:
             "find_best_splits": (processors, SEARCH_THREADS),
             "plan": (trees, BUCKETS),
             "assign_leaves": over_rows,
-        }
-        if self._memory.compacts:
-            shapes["compact_columns"] = over_rows
-        if self._data.sparse:
-            shapes["mark_rows"] = 2 * processors, ROW_THREADS
-        if self._settings.params["node_features"][0]:
-            shapes["sample_features"] = 2 * processors, ROW_THREADS
-        if self._counts_unpaid:
-            shapes["count_unpaid"] = over_rows
-        if self._settings.row_comm.count > 1:
-            shapes["recut_jobs"] = trees, BUCKETS
+        } | {name: optional[name] for name in self._optional_kernels}
         return {
-            name: partial(self._kernel(name), *shape, argument) for name, shape in shapes.items()
+            name: partial(self._kernel(name, capacity), (blocks, len(fits)), threads, argument)
+            for name, (blocks, threads) in shapes.items()
         }
 
-    def _kernel(self, name: str) -> Callable[..., None]:
+    def _kernel(self, name: str, capacity: int = 1) -> Callable[..., None]:
         shared_bytes = self._tile_bytes if name in ("build_histograms", "find_best_splits") else 0
-        return self._gpu.kernel(self._source, name, shared_bytes)
+        source = self._source if capacity == 1 else self._source_for(capacity)
+        return self._gpu.kernel(source, name, shared_bytes)
 
-    def _capture(self, fields: dict[str, int]) -> Sequence[Launch]:
+    def _run_in_graph(self, fits: Sequence["_Fit"]) -> None:
+        if len(fits) == 1:
+            if (own := tuple(fits[0].fields.values())) not in self._programs:
+                self._programs[own] = self._capture(fits)
+            program = self._programs[own]
+        else:
+            key = [(grower._number, fields) for grower, fields in fits]
+            if key != self._shared_program[0]:
+                self._shared_program = key, self._capture(fits)
+            program = self._shared_program[1]
+        for launch in program:
+            launch()
+
+    def _capture(self, fits: Sequence["_Fit"]) -> Sequence[Launch]:
         """What comes before the expansion steps, their loop, and what comes after."""
 
         def expansion_step(condition: int) -> None:
-            launches = self._launches(fields | {"condition": condition})
+            launches = self._launches(fits, condition)
             for launch in _among(launches, *_BUILDING, "find_best_splits", "plan"):
                 launch()
 
-        launches = self._launches(fields)
+        launches = self._launches(fits)
         start = _among(launches, "count_exponents", "choose_scales", "quantize", *_STARTING)
         loop = while_graph.WhileGraph(self._gpu, expansion_step)
         return self._gpu.capture(start), loop, launches["assign_leaves"]
@@ -135,7 +197,7 @@ class CudaGrower:
         memory = self._memory
         row_comm = self._settings.row_comm
         trees = fields["trees"]
-        launches = self._launches(fields)
+        launches = self._launches([_Fit(self, fields)])
         launches["count_exponents"]()
         row_comm.allreduce(memory.view("exponents", np.int32))
         launches["choose_scales"]()
@@ -164,6 +226,25 @@ class CudaGrower:
                 launches["find_best_splits"]()
             launches["plan"]()
         launches["assign_leaves"]()
+
+
+class _Fit(NamedTuple):
+    grower: CudaGrower
+    fields: dict[str, int]  # of its tree group, in the kernels' argument
+
+
+def _grow_together(companions: list[Any]) -> None:
+    """Launch once for all those that run the same kernels on as many trees."""
+    alike: dict[object, list[_Fit]] = {}
+    for grower in sorted(companions, key=attrgetter("_number")):
+        fields = grower._announced.fields
+        kind = grower._gpu, grower._source, grower._optional_kernels, fields["trees"]
+        alike.setdefault(kind, []).append(_Fit(grower, fields))
+    for fits in alike.values():
+        for part in batched(fits, MAX_FITS):
+            with part[0].grower._gpu.active():
+                part[0].grower._run_in_graph(part)
+    companions.clear()
 
 
 def _grown_trees(trees: int, results: np.void) -> GrownTrees:

@@ -183,7 +183,9 @@ __device__ inline bool is_built_here(Tree tree, const Tile& tile) {
 // Builds the histograms that go into the pool. A block owns one tile of one chunk at a time, and
 // sums it in shared memory. It stores the result if it is the only writer, and otherwise adds it
 // with atomics. All sums are integers, so their order cannot matter.
-extern "C" __global__ void __launch_bounds__(BUILD_THREADS, 1) build_histograms(Growth growth) {
+extern "C" __global__ void __launch_bounds__(BUILD_THREADS, 1)
+    build_histograms(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   extern __shared__ __align__(16) u32 channels[];
   const auto count = [](Tree tree) { return tree.state().job_chunks * tree.tile_counts().built; };
   claim_items(growth, &growth.queues->build, count, [&](Tree tree, int item) {

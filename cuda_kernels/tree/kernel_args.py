@@ -20,7 +20,7 @@ QUEUES = record(
     "Queues",
     build=np.int32,  # items claimed in this expansion step; `plan` rewinds both
     find_best_splits=np.int32,
-    finished=np.int32,  # trees of the tree group
+    finished=np.int32,  # trees of the tree group; the first fit counts those of all
 )
 
 GROWTH = record(
@@ -61,7 +61,7 @@ GROWTH = record(
 
 
 def growth_source(
-    settings: GrowthSettings, has_categorical: bool, lanes: int, in_graph: bool
+    settings: GrowthSettings, has_categorical: bool, lanes: int, in_graph: bool, fits: int = 1
 ) -> str:
     """All growth kernels, with the constants that they share with the CPU."""
     shared = {
@@ -84,6 +84,7 @@ def growth_source(
         HAS_FORCED_SPLITS=int(len(settings.forced_splits) > 0 or settings.has_coupled_penalty),
         HAS_CEGB=int(has_cegb),
         IN_WHILE_GRAPH=int(in_graph),
+        FITS=fits,
         LANES=lanes,
         ROW_THREADS=ROW_THREADS,
         BUILD_THREADS=BUILD_THREADS,

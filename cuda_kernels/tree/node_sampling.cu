@@ -26,7 +26,9 @@ __device__ inline bool is_sampled(Tree tree, int id, u64 cut, int feature) {
 
 // Samples each node's features, by bisecting for the cut that `node_features` of their hashes lie
 // under. A block owns a job, its threads share the features, and the first thread alone writes.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) sample_features(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    sample_features(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   share_items(
       growth, [](Tree tree) { return tree.state().jobs; },
       [&](Tree tree, int job) {

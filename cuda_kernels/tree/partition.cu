@@ -13,7 +13,9 @@ __device__ inline u8 mark_of(Tree tree) { return tree.state().expansion_steps; }
 // Marks the rows that store a sparse feature about to be split, so that `partition_rows` need not
 // search the others. A thread owns some of one task's rows. Two may mark the same row, but with the
 // same value.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) mark_rows(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    mark_rows(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const auto count = [](Tree tree) { return tree.state().tasks * MARKERS_PER_TASK; };
   share_items(growth, count, [&](Tree tree, int item) {
     const int feature = tree.nodes()[tree.tasks()[item / MARKERS_PER_TASK].node].split.feature;
@@ -108,7 +110,9 @@ __device__ inline void partition_chunk(Tree tree, int id, int chunk) {
 // Divides each task's rows between its children, and zeroes the histograms that will be added into.
 // A block owns a chunk of rows at a time. It reads the parent's list, and writes a range of the
 // other list that it reserves with atomics. The rows' order may vary, which integer sums ignore.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS, 2) partition_rows(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS, 2)
+    partition_rows(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const auto count = [](Tree tree) { return tree.state().task_chunks; };
   share_items(growth, count, [&](Tree tree, int chunk) {
     const Task task = tree.tasks()[owner_of(chunk, tree.tasks(), tree.state().tasks)];

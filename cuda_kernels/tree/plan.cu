@@ -152,7 +152,9 @@ __device__ inline bool is_released(Tree tree, int id) {
 
 // Makes each root, whose sums `quantize` has left in place, and its job. A block owns a tree, and
 // touches no other's state.
-extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth) {
+extern "C" __global__ void __launch_bounds__(BUCKETS)
+    start_trees(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const Tree tree{growth, (int)blockIdx.x};
   TreeState& state = tree.state();
   Node& root = tree.nodes()[0];
@@ -179,8 +181,10 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) start_trees(Growth growth)
 
 // Collects the new splits, commits those that best-first growth would make, and writes the next
 // step's work or the finished tree. A block owns a tree. Blocks share only the queues: the first
-// rewinds them, and the last tree to finish ends the graph's loop.
-extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
+// rewinds them, and the last tree of all the fits ends the graph's loop.
+extern "C" __global__ void __launch_bounds__(BUCKETS)
+    plan(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   __shared__ int picked[MAX_TASKS];
   const Tree tree{growth, (int)blockIdx.x};
   TreeState& state = tree.state();
@@ -205,14 +209,16 @@ extern "C" __global__ void __launch_bounds__(BUCKETS) plan(Growth growth) {
   state.tasks = state.task_chunks = state.jobs = state.job_chunks = 0;
   growth.leaf_counts[tree.index] = state.leaves;
 #if IN_WHILE_GRAPH
-  if (atomicAdd(&growth.queues->finished, 1) == growth.trees - 1)
+  if (atomicAdd(&fits.at[0].queues->finished, 1) == growth.trees * (int)gridDim.y - 1)
     cudaGraphSetConditional(growth.condition, 0);
 #endif
 }
 
 // Cuts the jobs into chunks again, once `partition_rows` has told how many of each node's rows this
 // worker has. A block owns a tree, and a thread a job.
-extern "C" __global__ void __launch_bounds__(BUCKETS) recut_jobs(Growth growth) {
+extern "C" __global__ void __launch_bounds__(BUCKETS)
+    recut_jobs(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const Tree tree{growth, (int)blockIdx.x};
   const int count = tree.state().jobs;
   const Job job = (int)threadIdx.x < count ? tree.jobs()[threadIdx.x] : Job{};

@@ -27,7 +27,9 @@ template <class Work> __device__ inline void for_sampled_rows(Tree tree, Work wo
 
 // Counts the gradients and hessians by exponent. A block serves one tree, a thread owns rows, and
 // they add with integer atomics. `exponents` is zero beforehand: choose_scales leaves it so.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) count_exponents(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    count_exponents(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   __shared__ int counts[CHANNELS_IN * EXPONENTS];
   const Tree tree{growth, (int)blockIdx.x % growth.trees};
   for (int i = threadIdx.x; i < CHANNELS_IN * EXPONENTS; i += blockDim.x) counts[i] = 0;
@@ -58,7 +60,9 @@ __device__ inline int fast_exponent(const int* counts, int top, int median, int 
 
 // Chooses each tree's fixed-point scales from those counts, and resets its state. A block owns a
 // tree, a thread owns an exponent, and the first thread alone writes the state.
-extern "C" __global__ void __launch_bounds__(EXPONENTS) choose_scales(Growth growth) {
+extern "C" __global__ void __launch_bounds__(EXPONENTS)
+    choose_scales(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   __shared__ int counts[EXPONENTS];
   const Tree tree{growth, (int)blockIdx.x};
   TreeState state = {};
@@ -84,7 +88,9 @@ extern "C" __global__ void __launch_bounds__(EXPONENTS) choose_scales(Growth gro
 
 // Writes each row's gradient and hessian as a pair of integers, and adds up the root's sums. A
 // thread owns rows of one tree, and blocks meet only in integer atomics.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS) quantize(Growth growth) {
+extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+    quantize(const __grid_constant__ Fits fits) {
+  const Growth& growth = fits.own();
   const Tree tree{growth, (int)blockIdx.x % growth.trees};
   const double per_g = 1 / tree.state().gradient_scale, per_h = 1 / tree.state().hessian_scale;
   i64 total_g = 0, total_h = 0;

@@ -44,6 +44,13 @@ struct RowList {
   __device__ int operator[](int at) const { return rows ? rows[at] : at; }
 };
 
+// The argument of every growth kernel. Fits that grow together share nothing but their launches,
+// and each takes one row of the grid. A fit that grows alone is compiled with FITS = 1.
+struct Fits {
+  Growth at[FITS];
+  __device__ const Growth& own() const { return at[FITS > 1 ? blockIdx.y : 0]; }
+};
+
 struct Tree {
   const Growth& growth;
   int index;

@@ -59,6 +59,9 @@ class CostEfficientGrower:
                 leaves = lookup.find_leaves(rebinner.on_device(tree))[0]
                 self._pay_by_row(self._unpaid, tree.internal_nodes, leaves)
 
+    def announce(self, group: TreeGroup, companions: list[Grower]) -> None:
+        """It waits for each tree, and so grows alone."""
+
     def grow(self, group: TreeGroup) -> QueuedTrees:
         group = replace(group, unpaid=self._unpaid)
         trees = self._grow_coupled(group) if self._is_coupled else self._grower.grow(group)

@@ -103,8 +103,6 @@ class DART(GBDT):
 
     @override
     def step(self, custom: CustomObjective | None = None) -> Pending[bool]:
-        self._dropout = self._dart.draw(self._params, self._next_iteration, self.iterations)
-        self._replay_dropped(-1.0)
         has_split = super().step(custom)
         self._replay_dropped(1.0)
         return has_split
@@ -113,6 +111,13 @@ class DART(GBDT):
     @override
     def _sets_values_on_host(self) -> bool:
         return True
+
+    @override
+    def _scores_to_fit(self) -> Array:
+        """Without the trees that are dropped, which `step` puts back."""
+        self._dropout = self._dart.draw(self._params, self._next_iteration, self.iterations)
+        self._replay_dropped(-1.0)
+        return super()._scores_to_fit()
 
     @override
     def _state(self) -> dict[str, Any]:

@@ -5,9 +5,10 @@ The first three steps only queue work on the device. Committing reads the trees 
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from gpu_gbm.backend import Backend
 from gpu_gbm.backend.ops.linear import LeafModels, Shrinkage
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray
-from gpu_gbm.backend.tree.grower import GrownTrees, QueuedTrees, RowSample, TreeGroup
+from gpu_gbm.backend.tree.grower import Grower, GrownTrees, QueuedTrees, RowSample, TreeGroup
 from gpu_gbm.backend.tree.workspace import ROW_BYTES
 from gpu_gbm.boosting.cegb import CostEfficientGrower
 from gpu_gbm.boosting.feature_sampling import FeatureSampler
@@ -56,6 +57,14 @@ class _Leaves(NamedTuple):
     max_step: float
     trees: Pending[NewTrees]
     models: LeafModels | None = None  # of linear trees, which add these in place of `values`
+
+
+class _Begun(NamedTuple):
+    """An iteration whose derivatives are known."""
+
+    iteration: int
+    scores: Array
+    groups: Iterator[TreeGroup]
 
 
 class _Queued(NamedTuple):
@@ -100,6 +109,7 @@ class GBDT:
             table.bins, len(self._classes), init_model.forest if init_model else None
         )
         self._queued: deque[_Queued] = deque()
+        self._announced: _Begun | None = None
         self._inherited = self.iterations
         self._tables = [self._scores_of(table, init_model and init_model.scores)]
         self._linear = fitter_for(params, self._tables[0].metadata, table.raw)
@@ -172,14 +182,20 @@ class GBDT:
             ]
         )
 
+    def announce(self, custom: CustomObjective | None, companions: list[Grower]) -> None:
+        """Do what precedes growing in the next `step`, so that other fits can grow with it."""
+        iteration, scores, groups = self._begin(custom)
+        self._grower.announce(first := next(groups), companions)
+        self._announced = _Begun(iteration, scores, chain([first], groups))
+
     def step(self, custom: CustomObjective | None = None) -> Pending[bool]:
         """Queue one iteration. Reading the result, whether any tree could split, commits it."""
-        iteration = self._next_iteration
-        scores = self._prepare(iteration, custom)
+        iteration, scores, groups = self._announced or self._begin(custom)
+        self._announced = None
         batches = []
-        size = self._grower.group_size
-        for classes, rows in self._row_sampler.groups(iteration, self._derivatives, size):
-            trees = self._grow(iteration, classes, rows)
+        for group in groups:
+            classes, rows = group.classes, group.rows
+            trees = self._grower.grow(group)
             own = scores[classes.start : classes.stop]
             renewed = None if custom else self._loss.renewed_outputs(own, trees, rows, classes)
             leaves = self._fit_leaves(trees, classes, renewed)
@@ -219,8 +235,9 @@ class GBDT:
 
     def drop_queued(self) -> bool:
         """Forget the iterations not yet committed. True if there were any: the scores keep them."""
-        queued = self._queued
+        queued = self._queued or self._announced
         self._queued = deque()
+        self._announced = None
         return bool(queued)
 
     def rollback(self) -> None:
@@ -323,11 +340,17 @@ class GBDT:
                 plane[...] = given
         return scores
 
-    def _grow(self, iteration: int, classes: range, rows: RowSample | None) -> QueuedTrees:
+    def _begin(self, custom: CustomObjective | None) -> _Begun:
+        iteration = self._next_iteration
+        scores = self._prepare(iteration, custom)
+        parts = self._row_sampler.groups(iteration, self._derivatives, self._grower.group_size)
+        return _Begun(iteration, scores, (self._tree_group(iteration, *part) for part in parts))
+
+    def _tree_group(self, iteration: int, classes: range, rows: RowSample | None) -> TreeGroup:
         gradients, hessians = (*self._derivatives, None)[:2]
         sampler = self._feature_sampler
         draws = sampler.masks(iteration, classes), sampler.keys(iteration, classes)
-        return self._grower.grow(TreeGroup(classes, gradients, hessians, rows, *draws))
+        return TreeGroup(classes, gradients, hessians, rows, *draws)
 
     def _fit_leaves(self, trees: QueuedTrees, classes: range, renewed: Array | None) -> _Leaves:
         """Settle the leaves' values, from the `renewed` outputs if the loss has better ones."""

@@ -7,6 +7,7 @@ from typing import Any, override
 
 from gpu_gbm import devices, log
 from gpu_gbm.backend.pending import Pending
+from gpu_gbm.backend.tree.grower import Grower
 from gpu_gbm.boosting.custom import Function
 from gpu_gbm.boosting.gpu_threads import GpuThreads, ThreadComm
 from gpu_gbm.boosting.session import TrainingSession
@@ -87,6 +88,10 @@ class MultiGpuSession(TrainingSession):
                 self.validation_names[count:],
             )
             raise
+
+    @override
+    def announce(self, objective: Function | None, companions: list[Grower]) -> None:
+        """Its GPUs wait for each other in each step, so it grows alone."""
 
     @override
     def step(self, objective: Function | None) -> Pending[bool]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-
 from gpu_gbm import dialect
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.booster import Booster
@@ -21,22 +20,22 @@ from gpu_gbm.params import Params, canonical, update_params
 
 __all__ = [
     "CVBooster",
-    "cv",
-    "train",
-    "dialect",
-    "Pending",
-    "metric_functions",
-    "settings_for",
     "EarlyStopException",
+    "EvalResult",
     "History",
-    "record_evaluation",
-    "drawn_folds",
-    "given_folds",
     "InputError",
     "InputTypeError",
-    "EvalResult",
     "Params",
+    "Pending",
     "canonical",
+    "cv",
+    "dialect",
+    "drawn_folds",
+    "given_folds",
+    "metric_functions",
+    "record_evaluation",
+    "settings_for",
+    "train",
 ]
 
 

@@ -115,6 +115,8 @@ class Loop:
                 booster.end_queue(keep=not self._runs_late)
             raise
         except KeyboardInterrupt as interrupt:
+            for booster in boosters if isinstance(model, CVBooster) else ():
+                booster.end_queue(keep=True)  # one may have announced an iteration
             vars(interrupt)["booster"] = model
             raise
         return results

@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from gpu_gbm import devices, log
-from gpu_gbm.backend.tree.grower import Grower
+from gpu_gbm.backend.tree.grower import MAX_FITS, Grower
 from gpu_gbm.booster import Booster
 from gpu_gbm.boosting.custom import Metrics
 from gpu_gbm.callback import History, record_evaluation
@@ -22,8 +22,6 @@ from gpu_gbm.engine.thread_pool import ThreadPool
 from gpu_gbm.errors import InputError, InputTypeError, LightGBMError, OutOfMemoryError
 from gpu_gbm.params import checked
 from gpu_gbm.utils.progress import progress
-
-MAX_FITS = 32  # on a GPU at once, counting each fold
 
 type Starter = Callable[[list[Grower] | None], Fit["FitResult"]]
 

@@ -12,9 +12,9 @@ from gpu_gbm.callback import Callback, History, record_evaluation
 from gpu_gbm.data.batches import Batches
 from gpu_gbm.data.dataset import Dataset
 from gpu_gbm.data.inputs.align import has_named_rows
+from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.engine import train
 from gpu_gbm.engine.fits import loaded
-from gpu_gbm.data.targets import NamedTargets, target_names
 from gpu_gbm.errors import InputError
 from gpu_gbm.model.calibration import require_rows
 from gpu_gbm.params import Params, canonical

@@ -69,6 +69,29 @@ def test_a_fit_waits_once_in_ten_iterations(emulator, params, is_validated, laun
     assert launched <= launches
 
 
+@pytest.mark.parametrize("job", ["folds", "parameter sets"])
+def test_five_fits_grow_in_the_launches_of_one(emulator, job):
+    problem = smooth(rows=300, num_leaves=4, max_bin=7, learning_rate=0.01)
+    params = problem.params | {"device_type": "cuda", "verbose": -1, "early_stopping_round": 50}
+    sets = [params | {"lambda_l2": penalty} for penalty in range(5)]
+    jobs = {
+        "one": lambda data, rounds: lgb.train(params, data, rounds, problem.dataset()),
+        "folds": lambda data, rounds: lgb.cv(params, data, rounds),
+        "parameter sets": lambda data, n: lgb.train_many(sets, data, n, problem.dataset()),
+    }
+
+    def counters(name, rounds):
+        with emulator.counting() as counted:
+            jobs[name](problem.dataset(), rounds)
+        return counted.graph_launches, counted.graph_kernels, counted.host_waits
+
+    counters("one", 1)  # proves the device
+    one, five = (np.subtract(counters(name, 22), counters(name, 2)) / 20 for name in ("one", job))
+    assert five[0] == one[0]
+    assert five[1] <= 1.3 * one[1]  # the deepest tree sets the number of steps
+    assert five[2] <= 0.5
+
+
 def test_classes_share_their_launches(emulator):
     problem = smooth(objective="multiclass", num_class=7, num_leaves=4, max_bin=15)
     problem.y = np.digitize(problem.y, np.linspace(-1, 1, 6))

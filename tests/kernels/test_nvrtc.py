@@ -99,6 +99,8 @@ def other_runs():
         run(H100, x, x[:, 0] > 0, forced | {"objective": "binary"}, categorical=[1])
     costs = {f"cegb_penalty_feature_{kind}": [0, 0.01, 0.01] for kind in ("coupled", "lazy")}
     run(H100, x, x[:, 0] > 0, costs | {"objective": "binary"}, categorical=[1])
+    together = {"objective": "binary", "device_type": H100, "num_leaves": 4, "verbose": -1}
+    lgb.cv(together, lgb.Dataset(x, x[:, 0] > 0, categorical_feature=[1]), 1, nfold=2)
     run(H100, x, x[:, 0], {"objective": "quantile"})
     run(H100, x, x[:, 1], {"objective": "lambdarank"})
     multiclass = {"objective": "multiclass", "num_class": 3, "max_bin": 400, "min_data_in_bin": 1}

@@ -16,9 +16,9 @@ CHOICES = {
     "learning_rate": [0.3, 0.9],
     "objective": ["l2", "l1", "huber"],
     "bagging_fraction": [1, 0.6],
-    "feature_fraction_bynode": [1, 0.5],
+    "feature_fraction_bynode": [1, 1, 0.5],
     "max_bin": [15, 255],
-    "path_smooth": [0, 0, 2],
+    "lambda_l2": [0, 30],
     "boosting": ["gbdt", "gbdt", "gbdt", "dart"],
     "early_stopping_round": [0, 1, 2],
 }
@@ -119,3 +119,24 @@ def test_arguments_that_cannot_be_meant():
         lgb.train_many({"num_leaves": 3}, whole)
     with pytest.raises(InputError, match="either"):
         lgb.train_many([{}], whole, valid_sets=whole, folds=3)
+
+
+def test_the_group_shrinks_to_fit_memory(emulator):
+    param_sets = [
+        {"device": "cuda", "verbose": -1, "num_leaves": 3, "eta": n / 9} for n in (1, 2, 3, 4)
+    ]
+    whole = lgb.Dataset(X, Y, params=param_sets[0]).construct()
+
+    def run(sets):
+        with emulator.counting() as counted:
+            results = lgb.train_many(sets, whole, 2)
+        return [result.model.model_to_string() for result in results], counted
+
+    models, together = run(param_sets)
+    one_fit = run(param_sets[:1])[1].peak_bytes
+    assert together.peak_bytes > 3 * one_fit
+    emulator.cap_memory(one_fit)
+    assert run(param_sets)[0] == models
+    emulator.cap_memory(1000)
+    with pytest.raises(lgb.OutOfMemoryError):
+        run(param_sets)

@@ -9,6 +9,8 @@ from gpu_gbm.backend.collective import SINGLE_WORKER, Communicator
 from gpu_gbm.backend.pending import Pending
 from gpu_gbm.backend.records import Array, HostArray, record
 
+MAX_FITS = 32  # that grow together; their records fill most of the 32 KB that a kernel can take
+
 # Fields that are LightGBM's parameters have their names.
 TREE_PARAMS = record(
     "TreeParams",
@@ -175,6 +177,12 @@ class Grower(Protocol):
     """Grows trees on one table."""
 
     group_size: int  # the most trees that it grows at once
+
+    def announce(self, group: TreeGroup, companions: "list[Grower]") -> None:
+        """Say that `group` comes next. The grower may then add itself to `companions`.
+
+        The first of those that is asked to grow grows the groups of all, and empties the list.
+        """
 
     def grow(self, group: TreeGroup) -> QueuedTrees:
         """Need not wait for the device."""
