@@ -236,7 +236,10 @@ class Booster(SurvivalMethods, Substitutable):
                 self._params = replace(self._params, **canonical(params))
                 state.edit(self._model)  # the old snapshot remembers the device
             else:
+                before = state.snapshot  # no tree changes, so a calibration still holds
                 self._params = state.change_fit(lambda fit: fit.reset(params), InputError)
+                if before and (calibration := before.model.calibration):
+                    state.edit(replace(self._model, calibration=calibration))
             self._note(params)
         if len(params) > 1:
             self._warn_of_ignored(params)

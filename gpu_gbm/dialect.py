@@ -12,9 +12,11 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Dialect:
-    # A parameter or metric that LightGBM lacks is passed over with a warning, even one of ours.
+    # An unknown parameter or metric is passed over with a warning.
     ignores_unknown_names: bool = False
-    # So is a parameter that cannot act, such as `pos_bagging_fraction` outside `binary`.
+    # So are these parameters of ours, which a LightGBM program may set to no effect.
+    unknown_names: tuple[str, ...] = ()
+    # A parameter that cannot act, such as `pos_bagging_fraction` outside `binary`, is passed over.
     ignores_idle_parameters: bool = False
     # What parameters are if they are not set, where that differs from their declaration.
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -42,6 +44,7 @@ class Dialect:
 GPU_GBM = Dialect()
 LIGHTGBM = Dialect(
     ignores_unknown_names=True,
+    unknown_names=("grow_policy", "max_conflict_rate"),
     ignores_idle_parameters=True,
     defaults={"bagging_freq": 0},
     sets_default_arguments=True,

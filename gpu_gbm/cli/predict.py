@@ -172,7 +172,7 @@ class _Job:
         """For each batch of rows, the columns to `keep` and the result."""
         arguments = prediction_arguments(self._others) | arguments
         added = offsets.for_prediction(self.file, self.file_settings, self._schema)
-        unused = None if added is None else Offsets(added, self.booster.num_model_per_iteration())
+        unused = None if added is None else Offsets(added, self.booster._model)
         for kept, batch in zip(self._kept(keep), batches_of(self.features.values), strict=False):
             with log.verbosity(self.verbosity):
                 rows = data_of(replace(self.features, values=batch))

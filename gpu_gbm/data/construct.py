@@ -64,7 +64,7 @@ class TableBuilder:
         `inherited` has the encodings of a model that the training continues.
         """
         self._fields.shard.check_for_training()
-        fields = self._fields.load(backend, params.trees_per_iteration)
+        fields = self._fields.load(backend, params.trees_per_iteration, params.num_class > 1)
         binned = self._for(params)._bin(backend, params, Storage.of(params), inherited)
         return Table(
             binned.data,
@@ -77,7 +77,7 @@ class TableBuilder:
 
     def validation_table(self, backend: Backend, params: Params, reference_table: Table) -> Table:
         """The same, with the bins and the column order of `reference_table`."""
-        fields = self._fields.load(backend, params.trees_per_iteration)
+        fields = self._fields.load(backend, params.trees_per_iteration, params.num_class > 1)
         names = reference_table.names
         binned = self._for(params)._bin_like(
             backend, reference_table.bins, names, reference_table.column_names, None

@@ -125,7 +125,7 @@ class Fields:
             vector.load(backend, self.shard)
         self.load_weight(backend)
 
-    def load(self, backend: Backend, classes: int) -> dict[str, Any]:
+    def load(self, backend: Backend, classes: int, multiclass: bool = False) -> dict[str, Any]:
         """The fields in the back end's memory, as arguments for `MetaInfo` or `Table`."""
         shard = self.shard
         if self.label is None:
@@ -134,6 +134,8 @@ class Fields:
         loaded["weight"] = self.load_weight(backend)[0]
         if self.init_score:
             loaded["init_score"] = self.init_score.load(backend, shard).T.reshape(-1, self.rows)
+            if len(loaded["init_score"]) == 1 < classes and not multiclass:  # outputs share it
+                loaded["init_score"] = backend.xp.repeat(loaded["init_score"], classes, axis=0)
             if len(loaded["init_score"]) != classes:
                 raise InputError(
                     f"The init_score has {len(loaded['init_score'])} values per row, "

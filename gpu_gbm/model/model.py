@@ -71,7 +71,8 @@ class Model:
 
     @property
     def averages_raw_scores(self) -> bool:
-        return self.average_output and not dialect.current.sums_random_forests
+        sums = dialect.current.sums_random_forests and not self.beyond_lightgbm
+        return self.average_output and not sums
 
     def tree_range(self, start_iteration: int, num_iteration: int) -> tuple[int, int]:
         """The first tree and the one past the last. A `num_iteration` below 1 means all."""

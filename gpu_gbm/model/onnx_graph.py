@@ -65,6 +65,10 @@ def to_onnx(model: Model, dtype: DTypeLike, raw_score: bool) -> Any:
     scores = _sum_of_trees(graph, features, width, model)
     if model.averages_raw_scores if raw_score else model.average_output:
         scores = graph.apply("Div", scores, graph.constant(max(1, model.iterations)))
+    if model.quantiles and not raw_score:
+        raise InputError(
+            "An ONNX graph neither sorts nor calibrates several quantiles. Pass raw_score=True."
+        )
     result = scores if raw_score else _linked(graph, scores, model.objective or "custom")
     graph.apply("Cast", result, output=OUTPUT, to=outer)
 

@@ -21,6 +21,11 @@ class PerOutput(Objective):
 
     @property
     @override
+    def name(self) -> str:  # type: ignore[override]
+        return self.parts[0].name
+
+    @property
+    @override
     def classes(self) -> int:
         return len(self.parts)
 

@@ -269,8 +269,9 @@ def _by_precedence(given: Mapping[str, Any] | None) -> dict[str, list[str]]:
 
 
 def _is_passed_over(alias: str) -> bool:
-    is_unknown = alias not in BY_ALIAS or BY_ALIAS[alias].name in NOT_IN_LIGHTGBM
-    return is_unknown and dialect.current.ignores_unknown_names
+    if alias in dialect.current.unknown_names:
+        return True
+    return alias not in BY_ALIAS and dialect.current.ignores_unknown_names
 
 
 def _read(given: Mapping[str, Any], alias: str, unsuited: Collection[str] = ()) -> Any:

@@ -20,6 +20,8 @@ def early_stop(model: Model, overrides: Mapping[str, Any]) -> EarlyStop | None:
     objective = (model.objective or "").partition(" ")[0]
     if not (given and given.pred_early_stop and objective in _MAY_STOP):
         return None
+    if model.targets > 1:
+        raise InputError("pred_early_stop compares classes, and so cannot serve several targets.")
     stop = EarlyStop(given.pred_early_stop_freq, given.pred_early_stop_margin)
     if stop.period < 1:
         raise InputError(f"Parameter pred_early_stop_freq must be > 0, not {stop.period}.")

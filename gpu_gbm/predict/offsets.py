@@ -8,17 +8,21 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.data.inputs.matrix import as_numbers, on_host
 from gpu_gbm.data.vectors import refuse_first
 from gpu_gbm.errors import InputError
+from gpu_gbm.model.model import Model
 from gpu_gbm.utils.growable_array import LEAST_FLOAT32
 
 
 class Offsets:
     """They take the forms of a Dataset's `init_score`, or are one number for all rows."""
 
-    def __init__(self, init_score: Any, classes: int) -> None:
+    def __init__(self, init_score: Any, model: Model) -> None:
+        classes = model.classes
         given = np.asarray(on_host(*as_numbers(init_score, "init_score")))
         self._is_one_number = given.ndim == 0
         if self._is_one_number:
             given = np.full((1, classes), given)
+        elif model.beyond_lightgbm and given.shape[1:] in ((), (1,)):  # its outputs share one
+            given = np.repeat(given.reshape(-1, 1), classes, axis=1)
         elif given.ndim == 1 and len(given) % classes == 0:
             given = given.reshape(classes, -1).T  # one class after another, as in LightGBM
         if given.shape[1:] != (classes,):

@@ -121,7 +121,7 @@ class ModelPredictor:
         init_score: Any = None,
     ) -> Any:
         """The result for any input. `overrides` are the parameters of this call."""
-        offsets = None if init_score is None else Offsets(init_score, self.model.classes)
+        offsets = None if init_score is None else Offsets(init_score, self.model)
 
         def compute(matrix: Matrix) -> Any:
             own = offsets.take(len(matrix.values)) if offsets else None

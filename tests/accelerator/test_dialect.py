@@ -139,3 +139,19 @@ def test_negative_category_codes_may_differ(accelerate):
         fit_with(mixed)
     accelerate()
     assert fit_with(mixed) == fit_with(-1)
+
+
+@pytest.mark.parametrize(
+    ("params", "label", "factor"),
+    [({}, Y, 3), ({"objective": "aft"}, np.exp(Y), 1), ({}, np.column_stack([Y, -Y]), 1)],
+)
+def test_only_a_random_forest_that_lightgbm_can_load_has_sums_for_raw_scores(
+    accelerate, params, label, factor
+):
+    def raw_scores():
+        booster = fit(lgb.Dataset(X, label), boosting="rf", feature_fraction=0.7, **params)
+        return booster.predict(X, raw_score=True)
+
+    means = raw_scores()
+    accelerate()
+    np.testing.assert_allclose(raw_scores(), factor * means)

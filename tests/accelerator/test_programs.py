@@ -99,4 +99,4 @@ def test_child_processes_are_accelerated(kind, count):
 def test_models_and_pickles_pass_between_the_libraries(saver, loader, tmp_path):
     pytest.importorskip("lightgbm")
     python(*saver, PROGRAMS / "save_models.py", tmp_path)
-    assert python(*loader, PROGRAMS / "load_models.py", tmp_path).stdout.endswith("checked 12\n")
+    assert python(*loader, PROGRAMS / "load_models.py", tmp_path).stdout.endswith("checked 14\n")

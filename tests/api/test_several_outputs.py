@@ -199,3 +199,35 @@ def test_a_target_may_have_a_comma_in_its_name(run):
     write(**{"price,net": Y})
     run("train data.csv -t price,net -o m.txt num_trees=2")
     assert lgb.Booster(model_file="m.txt").predict(X).shape == (1000,)
+
+
+@pytest.mark.parametrize(("params", "label"), [(QUANTILES, Y), (SMALL, AMOUNTS)])
+def test_one_offset_for_each_row_serves_all_outputs(params, label):
+    offset = X[:, 1] * 3
+    shared, spelled = (
+        lgb.train(params, lgb.Dataset(X, label, init_score=own))
+        for own in (offset, np.column_stack([offset] * 3))
+    )
+    assert shared.model_to_string() == spelled.model_to_string()
+    moved = shared.predict(X, raw_score=True, init_score=offset)
+    np.testing.assert_array_equal(moved, shared.predict(X, raw_score=True) + offset[:, None])
+
+
+def test_what_would_mispredict_several_outputs_is_refused():
+    pytest.importorskip("onnx")
+    quantiles = lgb.train(QUANTILES, lgb.Dataset(X, Y))
+    labels = lgb.train(SMALL | {"objective": "binary"}, lgb.Dataset(X, FLAGS))
+    with pytest.raises(lgb.InputError, match="several quantiles"):
+        quantiles.to_onnx()
+    with pytest.raises(lgb.InputError, match="not quantile"):
+        quantiles.predict_risk(X)
+    with pytest.raises(lgb.InputError, match="several targets"):
+        labels.predict(X, pred_early_stop=True)
+
+
+def test_a_calibration_outlasts_a_change_of_parameters_but_not_an_update():
+    booster = lgb.train(QUANTILES, lgb.Dataset(X[:500], Y[:500]), keep_training_booster=True)
+    calibrated = booster.calibrate(X[500:], Y[500:]).predict(X)
+    np.testing.assert_array_equal(booster.reset_parameter({"eta": 0.3}).predict(X), calibrated)
+    booster.update()
+    assert not booster.is_calibrated

@@ -31,10 +31,10 @@ _IDLE_BOOSTER = {
     "_Booster__need_reload_eval_info": True,
     "_Booster__set_objective_to_none": False,
 }
-_RUNNING_DEFAULTS = {
+_RUNNING_DEFAULTS = {  # those that LightGBM takes too, as a pickle may carry them there
     name: as_text(declared.default)
     for name, declared in DECLARATIONS.items()
-    if declared.role in (Role.RUNS, Role.IGNORED)
+    if declared.role in (Role.RUNS, Role.IGNORED) and name not in ("device_type", "encoding")
 }
 _DATASET_ARGUMENTS = (
     *("data", "label", "reference", "weight", "group", "init_score", "position"),

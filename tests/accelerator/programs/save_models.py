@@ -38,11 +38,13 @@ def main(folder):
         "callbacks": [lgb.early_stopping(2, verbose=False)],
     }
     grades = np.digitize(y, [0, 1.5])
+    linear = lgb.train(small | {"linear_tree": True}, lgb.Dataset(X, y), 3)
     models = {
         "booster": lgb.train(small, lgb.Dataset(X, y, **listed), 5),
         "folds": lgb.cv(small, lgb.Dataset(X, y), 3, stratified=False, return_cvbooster=True)[
             "cvbooster"
         ],
+        "linear": lgb.Booster(model_str=linear.model_to_string()),
         "regressor": lgb.LGBMRegressor(**small).fit(X[:300], y[:300], **stopping, **listed),
         "binary": lgb.LGBMClassifier(n_estimators=4, **small).fit(X, y > 0),
         "words": lgb.LGBMClassifier(n_estimators=4, **small).fit(X, np.array(list("cab"))[grades]),
