@@ -139,15 +139,15 @@ def test_chunks_and_devices_give_that_model(model, device, monkeypatch):
 
 def test_columns_on_a_gpu_stay_there(model, cupy, monkeypatch):
     """As cuDF's do, which cannot be installed without a GPU."""
-    read, expected = frames.read, model.predict(TABLE[:4])
+    read, expected = frames.read_columns, model.predict(TABLE[:4])
     trees = fit(TABLE, rounds=1, params={"num_leaves": 4}).model_to_string()
 
-    def read_to_gpu(series):
-        column = read(series)
-        stays = series.name in ("city name", "count")
-        return column._replace(values=cupy.asarray(column.values)) if stays else column
+    def read_to_gpu(*arguments):
+        columns = read(*arguments)
+        columns[:2] = [own._replace(values=cupy.asarray(own.values)) for own in columns[:2]]
+        return columns
 
-    monkeypatch.setattr(frames, "read", read_to_gpu)
+    monkeypatch.setattr(frames, "read_columns", read_to_gpu)
     booster = fit(TABLE, rounds=1, params={"num_leaves": 4})
     assert (booster.device, booster.model_to_string()) == ("cuda:0", trees)
     assert_array_equal(model.predict(TABLE[:1]).get(), expected[:1])

@@ -18,7 +18,7 @@ from gpu_gbm.data.inputs.columnar import Columns
 from gpu_gbm.data.inputs.sparse import Unread, read_sparse, sparse_rows
 from gpu_gbm.errors import InputError
 from gpu_gbm.limits import check_shape
-from gpu_gbm.model.column_encoding import NUMBERS, ColumnEncodings
+from gpu_gbm.model.column_encoding import ColumnEncodings, Kind
 from gpu_gbm.model.schema import Schema
 from gpu_gbm.params import Params
 
@@ -179,22 +179,17 @@ def _from_host(data: Any, what: str) -> HostArray:
 
 
 def _from_frame(data: Any, schema: Schema | None) -> Matrix:
-    from gpu_gbm.data.inputs import frames
+    from gpu_gbm.data.inputs import direct, frames
 
     if _is_one_array(data):
-        return Matrix(data.to_numpy(), _names(list(data.columns), schema), None, {})
-    frame = frames.opened(data)
-    names = _names(frame.columns, schema)
-    if schema and schema.named and names:  # other columns are not read, whatever they hold
-        located = enumerate(schema.locate(names, len(names)).tolist())
-        positions = [at for feature, at in located if feature not in schema.ignored]
-        names = [name for feature, name in enumerate(schema.names) if feature not in schema.ignored]
-    else:
-        index = index_columns(getattr(frame.to_native(), "schema", None), frame.columns)
-        positions = [at for at, name in enumerate(frame.columns) if name not in index]
-        names = names and [names[at] for at in positions]
-    columns = frames.read_columns(frame, positions)
-    elsewhere = (values for values, *_ in columns if not isinstance(values, np.ndarray))
+        return Matrix(data.to_numpy(), _names(data.columns.tolist(), schema), None, {})
+    frame, given = frames.opened(data)
+    positions, names = _needed_columns(frame, given, schema)
+    # Matching a column with labels needs its own type, which one array would lose.
+    if schema and not schema.encodings and (values := direct.as_array(frame)) is not None:
+        return Matrix(values[:, positions], names, None, {})
+    columns = frames.read_columns(frame, positions, given)
+    elsewhere = (own.values for own in columns if not isinstance(own.values, np.ndarray))
     gpus = (as_numbers(values, "data")[1] for values in elsewhere)
     device_index = next((gpu for gpu in gpus if gpu is not None), None)
     with array_module(device_index) as xp:
@@ -203,20 +198,38 @@ def _from_frame(data: Any, schema: Schema | None) -> Matrix:
             for values, _, table in columns
         ]
     encodings = {
-        at: column.encoding for at, column in enumerate(columns) if column.encoding != NUMBERS
+        at: own.encoding for at, own in enumerate(columns) if own.encoding.kind is not Kind.NUMBER
     }
     return Matrix(Columns(arrays), names, device_index, encodings)
+
+
+def _needed_columns(
+    frame: Any, given: list[Any], schema: Schema | None
+) -> tuple[list[int], list[str] | None]:
+    """Their positions and names. Other columns are not read, whatever they hold."""
+    names = _names(given, schema)
+    if schema and schema.named and names:
+        positions, names = schema.locate(names, len(names)).tolist(), list(schema.names)
+        for feature in sorted(schema.ignored, reverse=True):
+            del positions[feature], names[feature]
+        return positions, names
+    index = index_columns(getattr(frame, "schema", None), given)
+    positions = [at for at, name in enumerate(given) if name not in index]
+    return positions, names and [names[at] for at in positions]
 
 
 def _is_one_array(frame: Any) -> bool:
     """Whether it is a pandas frame of one type of number, which is likely to be just that."""
     pandas = sys.modules.get("pandas")  # nobody holds a frame without having imported pandas
-    dtypes = list(set(frame.dtypes)) if pandas and isinstance(frame, pandas.DataFrame) else []
-    return len(dtypes) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in _NUMERIC
+    dtypes = frame.dtypes.tolist() if pandas and isinstance(frame, pandas.DataFrame) else []
+    if not (dtypes and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in _NUMERIC):
+        return False
+    return all(isinstance(own, np.dtype) and own == dtypes[0] for own in dtypes)
 
 
 def _names(columns: list[Any], schema: Schema | None) -> list[str] | None:
     """Columns that merely count from 0 have no names, unless the model knows them by those."""
     names = list(map(str, columns))
-    is_known = schema is not None and schema.named and set(schema.names) <= set(names)
-    return names if is_known or columns != list(range(len(columns))) else None
+    if columns != list(range(len(columns))):
+        return names
+    return names if schema and schema.named and set(schema.names) <= set(names) else None
