@@ -17,8 +17,13 @@ def features(X: Any) -> Any:
     if isinstance(X, np.ndarray):
         readable = X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
     else:
-        readable = any(hasattr(X, mark) for mark in ("columns", "tocsr", "__dlpack__"))
+        readable = has_columns(X) or hasattr(X, "tocsr") or hasattr(X, "__dlpack__")
     return X if readable else check_array(X, ensure_all_finite=False, input_name="X")
+
+
+def has_columns(X: Any) -> bool:
+    """The type is asked first, because an Arrow table would make an object for each column."""
+    return inputs.is_frame(X) or hasattr(X, "columns")
 
 
 def targets(y: Any) -> Array:
