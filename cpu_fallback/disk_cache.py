@@ -4,13 +4,17 @@ from contextlib import suppress
 from typing import Any, override
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 
 class DiskCache(FunctionCache):  # type: ignore[misc]
     @override
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba's own method first imports all that compiling needs, SciPy's linear algebra too.
+        # That takes longer than loading every kernel, which needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # noqa: BLE001 (a damaged pickle can raise anything)
             with suppress(OSError):
                 self.flush()

@@ -1,6 +1,7 @@
 """Objectives: each is a loss with its parameters, and holds no data."""
 
 from dataclasses import fields
+from functools import lru_cache
 
 from gpu_gbm.errors import InputError
 from gpu_gbm.objectives import classification, ranking, regression, survival
@@ -39,7 +40,13 @@ def from_params(params: Params) -> Objective:
         alphas = params.quantiles
         return SeveralQuantiles(parts, alphas) if alphas else SeveralTargets(parts)
     kind = _BY_NAME[params.objective]
-    return kind(**{field.name: getattr(params, field.name) for field in fields(kind)})
+    return _shared(kind.name, **{own.name: getattr(params, own.name) for own in fields(kind)})
+
+
+@lru_cache(maxsize=64, typed=True)
+def _shared(name: str, /, **settings: object) -> Objective:
+    """One object for all fits, since `fuse` traces the methods of each new one again."""
+    return _BY_NAME[name](**settings)
 
 
 def from_header(header: str) -> Objective:

@@ -216,7 +216,7 @@ class GBMModel(Parameterized):
         any_width = kwargs.get("predict_disable_shape_check")
         as_given = has_named_rows(X) or isinstance(X, Batches)
         X = X if as_given else inputs.features(X)
-        by_name = as_given or (self._named and hasattr(X, "columns"))
+        by_name = as_given or (self._named and inputs.has_columns(X))
         if not (by_name or any_width) and len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
