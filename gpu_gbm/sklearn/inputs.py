@@ -31,7 +31,7 @@ def targets(y: Any) -> Array:
     """y as a NumPy or CuPy vector of any type; or if it has several targets, as numbers."""
     if y is None:
         raise InputError("The estimator requires y to be passed, but the target y is None.")
-    if _has_columns(y):
+    if _has_several_targets(y):
         return label_numbers(y)[0]
     y = inputs.unwrapped(y)
     if isinstance(y, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(y)).any():
@@ -44,7 +44,7 @@ def targets(y: Any) -> Array:
     return values.reshape(-1)
 
 
-def _has_columns(y: Any) -> bool:
+def _has_several_targets(y: Any) -> bool:
     try:
         shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     except ValueError:
