@@ -149,6 +149,7 @@ def benchmarks(options: Options) -> Iterator[Job]:
     arguments: dict[str, list[object]] = {
         "objectives": scaled,
         "prediction": [*predicted, *(["--contenders", *libraries] if options.scale < 1 else [])],
+        "many_fits": scaled,
         "savings": scaled,
         "startup": scaled,
         "streaming": ["--rows", streamed, "--trees", min(10, options.trees)],
