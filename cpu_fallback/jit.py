@@ -13,10 +13,12 @@ from numba.core import event
 from gpu_gbm import backend, log
 
 from .disk_cache import DiskCache
+from .pipeline import HelperCompiler, HelperDispatcher, KernelCompiler
 
 _FOLDERS = Path(__file__).parent, Path(backend.__file__).parent
 _SOURCES = sorted(file for folder in _FOLDERS for file in folder.rglob("*.py"))
 _EDITION = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).hexdigest()[:8]
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -45,7 +47,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """
     # The cache goes by name and by the function's own file, and would miss a change to a helper.
     function.__qualname__ += f"_{_EDITION}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    compiled = numba.njit(function, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
     with suppress(RuntimeError):  # no folder can be written to, as in some containers
         compiled._cache = DiskCache(function)  # what `cache=True` does, but with our class
     return cast(Function, compiled)
@@ -61,9 +63,10 @@ def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     return _for_kernels(function, forceinline=False)
 
 
-def _for_kernels[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
-    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **options))
+def _for_kernels[Function: Callable[..., Any]](function: Function, forceinline: bool) -> Function:
+    options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
+    compiled = HelperDispatcher(function, targetoptions=options, pipeline_class=HelperCompiler)
+    return cast(Function, compiled)
 
 
 def slicer[Function: Callable[..., Any]](function: Function) -> Function:
