@@ -10,11 +10,13 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
     @override
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            loaded = super().load_overload(sig, target_context)
         except Exception:  # noqa: BLE001 (a damaged pickle can raise anything)
             with suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save different variants at once may give their files the same number.
+        return loaded if loaded and loaded.signature.args == tuple(sig) else None
 
     @override
     def save_overload(self, sig: Any, data: Any) -> None:

@@ -35,6 +35,7 @@ from .state import (
     PLANNING,
     SAMPLING,
     SEARCHING,
+    Needed,
     Rows,
     Scratch,
     Trees,
@@ -63,7 +64,14 @@ class Work(NamedTuple):
 
 @kernel
 def run_phases(
-    trees: Trees, work: Work, scratch: Scratch, gate: HostArray, is_leader: bool, last: int
+    trees: Trees,
+    work: Work,
+    scratch: Scratch,
+    gate: HostArray,
+    is_leader: bool,
+    last: int,
+    mixed: Needed,
+    constrained: Needed,
 ) -> bool:
     """Tells the leader whether the trees, or else the `last` phase, are done."""
     joined = -1
@@ -76,7 +84,7 @@ def run_phases(
             gate[PHASE] = (gate[PHASE] + 1) % len(work.items)
             trees.queue[0] = 0
             if gate[PHASE] == PLANNING:
-                if not plan(trees, work.planning, len(work.rows.sample), work.items):
+                if not plan(trees, work.planning, len(work.rows.sample), work.items, constrained):
                     return True
                 if last == STEP_BY_STEP:
                     return False
@@ -89,16 +97,16 @@ def run_phases(
 
         phase = gate[PHASE]
         items = work.items[phase]
-        if phase == MARKING:
+        if mixed is not None and phase == MARKING:
             mark_rows(trees, items, work.partitioning)
-        elif phase == SAMPLING:
+        elif constrained is not None and phase == SAMPLING:
             sample_features(trees, items)
         elif phase == PARTITIONING:
-            partition_rows(trees, items, scratch.sides, work.rows, work.partitioning)
+            partition_rows(trees, items, scratch.sides, work.rows, work.partitioning, mixed)
         elif phase == CLEARING:
             clear_slots(trees, items)
-        else:
-            tiling = work.tiles, work.rows, work.source, work.searching
+        elif phase >= BUILDING:
+            tiling = work.tiles, work.rows, work.source, work.searching, mixed, constrained
             work_on_tiles(trees, items, scratch, phase == BUILDING, *tiling)
         leave(gate, is_leader)
 
@@ -110,10 +118,23 @@ class Fixtures(NamedTuple):
     settings: GrowthSettings
     sizes: HostArray
     matrix: BinMatrix
+    is_mixed: bool  # see `Needed`
     source: Source
     sparse: SparseBinIndices
     cutoffs: HostArray  # [class]
     scratch: Sequence[Scratch]  # [thread]
+
+
+def _variant(fixtures: Fixtures, trees: Trees) -> tuple[Needed, Needed]:
+    """`mixed` and `constrained`. The second brings the first, so that there are three kernels."""
+    if (
+        len(trees.feature_params)
+        or len(trees.forced_splits)
+        or trees.params["node_features"][0]
+        or fixtures.settings.learner == "voting"
+    ):
+        return True, True
+    return fixtures.is_mixed or None, None
 
 
 class ExpansionLoop:
@@ -181,6 +202,7 @@ class ExpansionLoop:
             fixtures.source,
             Searching(schedule.features, *found, arrays["feature_gains"], arrays["unpaid_counts"]),
         )
+        self._variant = _variant(fixtures, self._trees)
 
         share = (settings.tree_features or len(features)) / len(features)
         bin_indices = (
@@ -230,7 +252,8 @@ class ExpansionLoop:
         threads, scratch = self._fixtures.threads, self._fixtures.scratch
 
         def take_part(thread: int, gate: HostArray) -> bool:
-            return run_phases(trees, self._work, scratch[thread], gate, thread == 0, last)
+            own = scratch[thread], gate, thread == 0
+            return run_phases(trees, self._work, *own, last, *self._variant)
 
         run_in_phases(threads, self._effort, first, take_part)
 

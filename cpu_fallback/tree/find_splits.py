@@ -8,7 +8,7 @@ from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.tree.grower import BEST_THRESHOLD
 from gpu_gbm.backend.tree.state import DIRECT, SUBTRACT
 
-from ..jit import helper
+from ..jit import helper, subroutine
 from .bins import bins_of
 from .categorical import search_categorical
 from .forced import try_forced
@@ -16,7 +16,7 @@ from .gain import SplitEvaluator, search_of
 from .histogram import word_of
 from .node_sampling import is_sampled, random_bits
 from .numerical import search_numerical
-from .state import Scratch, Trees
+from .state import Needed, Scratch, Trees
 
 
 class Searching(NamedTuple):
@@ -48,10 +48,15 @@ def _penalty(trees: Trees, node: Any, feature: int, unpaid_counts: HostArray) ->
 
 @helper
 def _constraints(
-    trees: Trees, node: Any, feature: int, is_searched: bool, unpaid_counts: HostArray
+    trees: Trees,
+    node: Any,
+    feature: int,
+    is_searched: bool,
+    unpaid_counts: HostArray,
+    constrained: Needed,
 ) -> tuple[bool, float, float, int, int]:
     """The last fields of a SplitEvaluator. A given threshold has only to be monotone."""
-    if not len(trees.feature_params):
+    if constrained is None or not len(trees.feature_params):
         return False, 1.0, 0.0, 0, -1
     params, own = trees.params[0], trees.feature_params[feature]
     if not is_searched:
@@ -64,13 +69,15 @@ def _constraints(
     return True, own.feature_contri, penalty, own.monotone + 0, random_number
 
 
-@helper
+@subroutine
 def search_tile(
     trees: Trees,
     searching: Searching,
     where: tuple[int, int, int],
     tile: Any,
     scratch: Scratch,
+    mixed: Needed,
+    constrained: Needed,
 ) -> None:
     """`where` numbers the tree, the job and the tile. A direct job's histogram is in `scratch`."""
     tree, index, _ = where
@@ -111,11 +118,11 @@ def search_tile(
         is_searched = threshold == BEST_THRESHOLD
         if is_searched and search.total[2] - bins.most_freq[2] < params.min_data_in_leaf:
             continue
-        constraints = _constraints(trees, node, id_, is_searched, unpaid_counts)
+        constraints = _constraints(trees, node, id_, is_searched, unpaid_counts, constrained)
         evaluator = SplitEvaluator(params, search, id_, *constraints)
-        if not is_searched:
+        if constrained is not None and not is_searched:
             try_forced(evaluator, feature, bins, threshold, best, members)
-        elif feature.categorical:
+        elif mixed is not None and feature.categorical:
             search_categorical(evaluator, feature, bins, best, members, scratch.ends)
         else:
             search_numerical(evaluator, feature, bins, best, scratch.channels)

@@ -75,11 +75,14 @@ class CpuGrower:
         most_bins = np.max(
             layout.features["bins"], where=layout.features["categorical"] == 0, initial=0
         )
+        is_wide_or_sparse = layout.features["column"] >= layout.narrow_columns
+        is_mixed = bool(is_wide_or_sparse.any() or layout.features["categorical"].any())
         self._fixtures = Fixtures(
             threads,
             settings,
             workspace.sizes,
             matrix,
+            is_mixed,
             Source(*by_row, layout.row_bytes, layout.narrow_columns),
             sparse_part(data),
             cutoffs=np.zeros(settings.classes),

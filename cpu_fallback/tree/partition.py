@@ -10,7 +10,7 @@ from gpu_gbm.backend.records import HostArray
 from ..intrinsics import atomic_add
 from ..jit import helper, subroutine
 from .binned import BinMatrix, bin_index_at, goes_left
-from .state import Rows, Trees, claim, owner_of, rows_of
+from .state import Needed, Rows, Trees, claim, owner_of, rows_of
 
 PARTITION_CHUNK = 8192
 SUSPECTS = 2048
@@ -90,7 +90,12 @@ def _divide_by_set(
 
 @subroutine
 def partition_rows(
-    trees: Trees, counts: HostArray, scratch: HostArray, rows: Rows, work: Partitioning
+    trees: Trees,
+    counts: HostArray,
+    scratch: HostArray,
+    rows: Rows,
+    work: Partitioning,
+    mixed: Needed,
 ) -> None:
     """Divide each task's rows between its children.
 
@@ -112,7 +117,7 @@ def partition_rows(
         own = rows_of(rows, tree, task.node, node)[begin : begin + PARTITION_CHUNK]
 
         lefts = 0
-        if feature.column < data.narrow_columns:
+        if mixed is None or feature.column < data.narrow_columns:
             lefts = _divide_narrow(data, feature, node.split, members, own, scratch)
         elif feature.column < data.columns and feature.categorical and feature.most_freq_bin < 0:
             lefts = _divide_by_set(data, feature, node.split, members, own, scratch)

@@ -34,6 +34,7 @@ from .state import (
     PARTITIONING,
     SAMPLING,
     SEARCHING,
+    Needed,
     Trees,
     first_row,
 )
@@ -178,7 +179,7 @@ def _is_released(state: Any, node: Any) -> bool:
 
 
 @subroutine
-def plan(trees: Trees, work: Planning, size: int, items: HostArray) -> bool:
+def plan(trees: Trees, work: Planning, size: int, items: HostArray, constrained: Needed) -> bool:
     """Commit each tree's known splits and write its next work, while the other threads wait.
 
     A tree without nodes gets a root of `size` rows. Sets how many `items` each phase has for each
@@ -219,7 +220,11 @@ def plan(trees: Trees, work: Planning, size: int, items: HostArray) -> bool:
         elif (
             is_new
             or _is_released(state, nodes[next_best])
-            or (params.is_intermediate and _is_outdated(trees, limits, nodes, next_best))
+            or (
+                constrained is not None
+                and params.is_intermediate
+                and _is_outdated(trees, limits, nodes, next_best)
+            )
         ):
             node = nodes[next_best]
             mode = mode_from_rows(limits, read_sums(node.sums), node.depth + 0)

@@ -1,6 +1,6 @@
 """The workspace as kernels take it, and how threads find their work among a tree group's trees."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpu_gbm.backend.records import HostArray
 
@@ -10,6 +10,12 @@ from ..jit import helper, slicer
 # The phases of an expansion step, in order.
 PHASES = PLANNING, MARKING, SAMPLING, PARTITIONING, CLEARING, BUILDING, SEARCHING = range(7)
 CLEARED_PER_ITEM = 2**16
+
+# Whether a fit needs some part of the growth kernel. If an argument is None, numba does not
+# compile the branches that `is not None` guards. There are two of these:
+#   mixed: a feature is categorical, wide or sparse
+#   constrained: feature_params, forced splits, node sampling or voting
+type Needed = Literal[True] | None
 
 
 class Trees(NamedTuple):

@@ -19,7 +19,7 @@ from .histogram import (
     flush,
     words_of,
 )
-from .state import CLEARED_PER_ITEM, Rows, Scratch, Trees, claim, owner_of, rows_of
+from .state import CLEARED_PER_ITEM, Needed, Rows, Scratch, Trees, claim, owner_of, rows_of
 
 
 class Tiles(NamedTuple):
@@ -91,6 +91,8 @@ def work_on_tiles(
     rows: Rows,
     source: Source,
     searching: Searching,
+    mixed: Needed,
+    constrained: Needed,
 ) -> None:
     """Build histograms if `builds`, and otherwise search them for their best splits.
 
@@ -122,10 +124,10 @@ def work_on_tiles(
             hist_bins = trees.pool[tree, job.slot]  # a direct job has none, and needs none
             if tile.kind == NARROW:
                 add_narrow(scratch.packed, source, columns, own, pairs)
-            else:
+            elif mixed is not None:
                 add_scattered(scratch.packed, source, tile, columns, own, pairs, hist_bins, shared)
             floats = work.gradients[tree], work.hessians[tree]
-            if number == 0 and work.local_sums.shape[1]:
+            if constrained is not None and number == 0 and work.local_sums.shape[1]:
                 add_totals(own, floats, state, work.local_sums[tree, 3 * index :])
             if state.has_outliers:
                 add_outliers(source, tile, columns, own, floats, state, hist_bins)
@@ -141,6 +143,6 @@ def work_on_tiles(
                     work.locks,
                 )
         if job.search and not builds:
-            search_tile(trees, searching, (tree, index, number), tile, scratch)
+            search_tile(trees, searching, (tree, index, number), tile, scratch, mixed, constrained)
         for lane in range(len(columns) if is_built else 0):
             clear(words_of(scratch.packed, tile, lane, columns[lane]))

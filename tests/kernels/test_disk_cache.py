@@ -40,3 +40,11 @@ def test_a_full_disk(compiled, monkeypatch):
 
     monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", refuse)
     assert compiled()(2) == 4
+
+
+def test_a_file_that_holds_another_variant_is_not_used(compiled, tmp_path):
+    twice = compiled()
+    twice(1), twice(0.5)
+    of_integers, of_floats = sorted(tmp_path.rglob("*.nbc"))
+    of_floats.write_bytes(of_integers.read_bytes())
+    assert compiled()(0.25) == 0.5
