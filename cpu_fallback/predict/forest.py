@@ -21,7 +21,7 @@ from gpu_gbm.backend.predict.forest import (
 from gpu_gbm.backend.records import HostArray
 from gpu_gbm.backend.sparse import SparseMatrix
 
-from ..jit import helper, kernel
+from ..jit import helper, kernel, subroutine
 from ..threads import Threads
 from .keys import LANES, make_keys, set_entry_keys
 
@@ -88,7 +88,7 @@ def _descend(
     nodes[4], nodes[5], nodes[6], nodes[7] = e, f, g, h
 
 
-@helper
+@subroutine
 def _predict_block(
     forest: tuple[HostArray, int, Any],
     roots: HostArray,

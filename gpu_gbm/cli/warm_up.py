@@ -14,6 +14,7 @@ from gpu_gbm.params import Params
 from gpu_gbm.selfcheck import tables
 
 _CLASSES = {"regression": 1, "binary": 1, "multiclass": 3}
+_ORDERS = np.ascontiguousarray, np.asfortranarray
 
 
 def warm_up(settings: dict[str, Any]) -> None:
@@ -30,8 +31,8 @@ def warm_up(settings: dict[str, Any]) -> None:
 
 def _fit_and_predict(backend: Backend, x: HostArray, y: HostArray, categorical: list[int]) -> None:
     """Kernels differ by objective, and by the type and order of the input."""
-    for objective, dtype, order in product(_CLASSES, (np.float32, np.float64), "CF"):
-        values = np.require(x, dtype, order)
+    for objective, dtype, ordered in product(_CLASSES, (np.float32, np.float64), _ORDERS):
+        values = ordered(x, dtype)
         classes = _CLASSES[objective]
         label = np.digitize(y, [0.5, 1.5][: max(1, classes - 1)])
         data = Dataset(values, label, categorical_feature=categorical)
