@@ -14,11 +14,13 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
         # That takes longer than loading every kernel, which needs only the runtime.
         rtsys.initialize(target_context)
         try:
-            return self._load_overload(sig, target_context)
+            loaded = self._load_overload(sig, target_context)
         except Exception:  # noqa: BLE001 (a damaged pickle can raise anything)
             with suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save different variants at once may give their files the same number.
+        return loaded if loaded and loaded.signature.args == tuple(sig) else None
 
     @override
     def save_overload(self, sig: Any, data: Any) -> None:
