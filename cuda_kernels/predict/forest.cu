@@ -138,7 +138,7 @@ __device__ inline double margin_of(const double* scores, int classes, i64 width)
 
 // Adds to `scores` [class, width], `period` iterations at a time, until a row's margin exceeds
 // `margin`. A thread owns all the classes of one row.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     sum_leaves_until_clear(DeviceForest forest, Rows rows, int first_tree, int last_tree,
                            int period, double margin, double* scores, i64 width) {
   const i64 row = thread_in_grid();

@@ -69,8 +69,8 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, module: str, purpose: str) -> Any:
         sub = commands.add_parser(name, help=purpose, description=purpose, epilog=_PAIRS_HELP)
-        sub.set_defaults(handler=f"{module}.{name}")
-        if module != "info":
+        sub.set_defaults(handler=f"{module}.{name.replace('-', '_')}")
+        if module not in ("info", "warm_up"):
             sub.add_argument("--encoding", metavar="NAME", help="of text files (default: utf-8)")
         return sub.add_argument
 
@@ -125,6 +125,8 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("info", "info", "Print versions and devices, and whether the GPU is usable.")
     add("--check", action="store_true", help="test that the GPU gives the CPU's results")
+
+    command("warm-up", "warm_up", "Compile the kernels into their caches, as for a container.")
 
     add = command("demo", "info", "Train on a public table, and print the test score.")
     add("-o", "--output", type=Path, metavar="FOLDER", help="keep the data and the model here")

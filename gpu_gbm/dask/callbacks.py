@@ -23,7 +23,7 @@ def in_step(callbacks: Iterable[Callback], workers: Communicator, check: Check) 
 
 def histories(callbacks: Iterable[Callback]) -> list[History]:
     """The dicts that those from `record_evaluation` fill."""
-    found = (getattr(callback, "history", None) for callback in callbacks)
+    found = (getattr(callback, "eval_result", None) for callback in callbacks)
     return [history for history in found if isinstance(history, dict)]
 
 

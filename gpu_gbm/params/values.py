@@ -50,7 +50,8 @@ def _single(read: Callable[[Any], object]) -> Callable[[Any], object]:
 
     def read_single(value: Any) -> object:
         if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
-            (value,) = value
+            (only,) = list(value)
+            return read(only)
         return read(value)
 
     return read_single

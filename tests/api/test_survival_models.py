@@ -197,7 +197,7 @@ def test_shap_values_add_up_to_the_raw_score(params):
 @both
 def test_lightgbm_refuses_the_model(params):
     lightgbm, model = pytest.importorskip("lightgbm"), censored(params).train()
-    with pytest.raises(lightgbm.basic.LightGBMError, match="Unknown objective"):
+    with pytest.raises(lightgbm.basic.LightGBMError, match="doesn't specify max_feature_idx"):
         lightgbm.Booster(model_str=model.model_to_string())
     with pytest.raises(InputError, match=f"no objective {params['objective']}"):
         model.to_lightgbm()
