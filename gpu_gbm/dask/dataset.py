@@ -111,7 +111,8 @@ class Dataset:
             "categorical_feature": categorical_feature,
             "params": params,
         }
-        firsts = self.parts["data"][0], self.parts["label"][0]
+        # Only these rows travel. A copy of a whole part would draw another worker into the fit.
+        firsts = (client.submit(sliced, self.parts[name][0], 0, 1) for name in ("data", "label"))
         example = client.submit(_example, *firsts, feature_name, target_names(label), pure=False)
         self._example: local.Dataset = example.result()
 
@@ -247,7 +248,7 @@ def _lazy(values: Any) -> Any:
 
 def _example(data: Any, label: Any, feature_name: Any, names: tuple[str, ...]) -> local.Dataset:
     zeros = NamedTargets(np.zeros((1, *label.shape[1:])), names)
-    return local.Dataset(sliced(data, 0, 1), zeros, feature_name=feature_name)
+    return local.Dataset(data, zeros, feature_name=feature_name)
 
 
 def _host(labels: Any) -> HostArray:
