@@ -84,7 +84,7 @@ def train(
             "a worker for each GPU."
         )
     calls = list(callbacks or ())
-    Loop(parsed, calls, has_feval=False)  # which checks them
+    Loop(parsed, calls, has_feval=False, quiet=True)  # which checks them
     params = without_dialect(params)
     if parsed.snapshot_freq > 0:
         update_params(params, {"output_model": str(Path(parsed.output_model).absolute())})

@@ -49,9 +49,9 @@ def _single(read: Callable[[Any], object]) -> Callable[[Any], object]:
     """LightGBM joins a list with commas, so a list of one item stands for that item."""
 
     def read_single(value: Any) -> object:
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
-            (only,) = list(value)
-            return read(only)
+        is_array = getattr(value, "ndim", 0) > 0
+        if is_array or isinstance(value, list | tuple):
+            (value,) = value
         return read(value)
 
     return read_single

@@ -73,7 +73,7 @@ def _columns_of(data: Any) -> tuple[Sequence[str] | None, int]:
     if is_frame(data):
         from gpu_gbm.data.inputs import frames
 
-        columns = list(frames.opened(data).columns)
+        columns = frames.opened(data)[1]
         return None if columns == list(range(len(columns))) else [*map(str, columns)], len(columns)
     if has_named_rows(data):
         row: Mapping[Any, Any] = data if is_named_row(data) else data[0]
