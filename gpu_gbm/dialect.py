@@ -31,6 +31,8 @@ class Dialect:
     splits_queries: bool = False
     # A frame that lacks the model's column names is read by position, if no name contradicts that.
     reads_renamed_columns: bool = False
+    # An estimator checks an array's width even under `predict_disable_shape_check`.
+    checks_array_width: bool = False
     # Validation sets may share a name, and then share their entry in the results.
     allows_repeated_names: bool = False
     # A few warnings are UserWarnings, which filters can silence and `verbosity` cannot.
@@ -52,6 +54,7 @@ LIGHTGBM = Dialect(
     merges_negative_codes=True,
     splits_queries=True,
     reads_renamed_columns=True,
+    checks_array_width=True,
     allows_repeated_names=True,
     raises_user_warnings=True,
     writes_huge_bitsets=True,

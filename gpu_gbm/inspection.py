@@ -272,7 +272,7 @@ class Inspection(ABC):
         distinct = max(1, len(np.unique(thresholds)))
         if xgboost_style and isinstance(bins, int):
             bins = max(1, min(bins, distinct))
-        counts, edges = np.histogram(thresholds, bins or distinct)
+        counts, edges = np.histogram(thresholds, distinct if bins is None else bins)
         if not xgboost_style:
             return counts, edges
         import pandas as pd

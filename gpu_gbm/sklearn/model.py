@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from gpu_gbm import dialect
 from gpu_gbm.backend.records import Array, HostArray
 from gpu_gbm.booster import Booster
 from gpu_gbm.callback import Callback, History, record_evaluation
@@ -213,7 +214,9 @@ class GBMModel(Parameterized):
         kwargs = {
             name: getattr(self, name) for name in _FOR_PREDICT & self._keywords.keys()
         } | kwargs
-        any_width = kwargs.get("predict_disable_shape_check")
+        any_width = kwargs.get("predict_disable_shape_check") and (
+            inputs.has_columns(X) or not dialect.current.checks_array_width
+        )
         as_given = has_named_rows(X) or isinstance(X, Batches)
         X = X if as_given else inputs.features(X)
         by_name = as_given or (self._named and inputs.has_columns(X))

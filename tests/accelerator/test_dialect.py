@@ -155,3 +155,13 @@ def test_only_a_random_forest_that_lightgbm_can_load_has_sums_for_raw_scores(
     means = raw_scores()
     accelerate()
     np.testing.assert_allclose(raw_scores(), factor * means)
+
+
+def test_an_estimator_insists_on_an_arrays_width(accelerate):
+    model = lgb.LGBMRegressor(n_estimators=2, predict_disable_shape_check=True).fit(X, Y)
+    wider = X.assign(d=0)
+    np.testing.assert_array_equal(model.predict(wider.to_numpy()), model.predict(X))
+    accelerate()
+    np.testing.assert_array_equal(model.predict(wider), model.predict(X))
+    with pytest.raises(InputError, match="expecting 3"):
+        model.predict(wider.to_numpy())

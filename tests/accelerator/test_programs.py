@@ -56,6 +56,8 @@ model = lgb.LGBMRegressor(n_estimators=30, validation_fraction=0.5, verbose=-1).
 loaded = lgb.Booster(model_str=model.booster_.model_to_string())
 print(sorted(lgb.LGBMClassifier().get_params().items()), model.evals_result_, model.n_estimators_)
 print(repr(model.feature_names_in_), dict(model.best_score_["absent"]))
+print(hasattr(loaded, "train_set"), hasattr(model.booster_, "valid_sets"))
+print(model.__sklearn_tags__().target_tags)
 print([loaded.params[name] for name in ("deterministic", "tree_learner", "bagging_freq")])
 """
     assert python(*RUN, "-c", program).stdout == python("-c", program).stdout

@@ -47,6 +47,23 @@ class Booster(gpu_gbm.Booster):
     __doc__ = gpu_gbm.Booster.__doc__
     is_mock = True  # onnxmltools then calls `dump_model`, and not LightGBM's C library
 
+    @property
+    @override
+    def train_set(self) -> gpu_gbm.Dataset | None:
+        """Absent once the fit has ended, which programs test with `hasattr`."""
+        self._require_fit("train_set")
+        return super().train_set
+
+    @property
+    @override
+    def valid_sets(self) -> list[gpu_gbm.Dataset]:
+        self._require_fit("valid_sets")
+        return super().valid_sets
+
+    def _require_fit(self, attribute: str) -> None:
+        if self._state.training is None:
+            raise AttributeError(f"This Booster has no {attribute}, because it is not training.")
+
     @override
     def feature_name(self) -> list[str]:
         """Return the features' names, with underscores for spaces."""

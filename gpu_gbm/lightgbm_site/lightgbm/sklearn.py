@@ -69,6 +69,12 @@ class LGBMModel(own.LGBMModel):
         return super().feature_names_in_.astype(str)
 
     @override
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.one_d_labels = True
+        return tags
+
+    @override
     def __getstate__(self) -> dict[str, Any]:
         state = dict(BaseEstimator.__getstate__(self))
         state["_other_params"] = state.pop("_keywords")
