@@ -87,8 +87,9 @@ extern "C" __global__ void __launch_bounds__(EXPONENTS)
 }
 
 // Writes each row's gradient and hessian as a pair of integers, and adds up the root's sums. A
-// thread owns rows of one tree, and blocks meet only in integer atomics.
-extern "C" __global__ void __launch_bounds__(ROW_THREADS)
+// thread owns rows of one tree, and blocks meet only in integer atomics. For several fits it
+// asks for few blocks at once, or the compiler would spill registers to make room for more.
+extern "C" __global__ void __launch_bounds__(ROW_THREADS, FITS > 1 ? 2 : 0)
     quantize(const __grid_constant__ Fits fits) {
   const Growth& growth = fits.own();
   const Tree tree{growth, (int)blockIdx.x % growth.trees};

@@ -199,7 +199,7 @@ def test_lightgbm_refuses_the_model(params):
     lightgbm, model = pytest.importorskip("lightgbm"), censored(params).train()
     with pytest.raises(lightgbm.basic.LightGBMError, match="doesn't specify max_feature_idx"):
         lightgbm.Booster(model_str=model.model_to_string())
-    with pytest.raises(InputError, match=f"no objective {params['objective']}"):
+    with pytest.raises(InputError, match=f"the objective {params['objective']}"):
         model.to_lightgbm()
 
 
