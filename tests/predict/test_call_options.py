@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse, special
 
@@ -12,6 +11,8 @@ import gpu_gbm as lgb
 from gpu_gbm.cli import main
 from gpu_gbm.errors import InputError
 from tests.support.problems import smooth
+
+pl = pytest.importorskip("polars")
 
 lightgbm = pytest.importorskip("lightgbm")
 

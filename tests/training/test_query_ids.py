@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -12,6 +11,8 @@ import gpu_gbm as lgb
 from gpu_gbm.cli import main
 from gpu_gbm.errors import InputError
 from tests.support.problems import smooth, trees
+
+pl = pytest.importorskip("polars")
 
 ROWS = 500
 rng = np.random.default_rng(0)
