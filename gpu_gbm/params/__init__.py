@@ -154,9 +154,9 @@ class Params(
         if not self.linear_tree:
             return
         if self.objective == "regression_l1":
-            raise InputError("Cannot use regression_l1 objective when fitting linear trees.")
+            raise InputError("linear_tree does not work with objective regression_l1.")
         if self.zero_as_missing:
-            raise InputError("zero_as_missing must be false when fitting linear trees.")
+            raise InputError("linear_tree does not work with zero_as_missing.")
         if self.boosting == "dart":
             raise InputError("linear_tree does not work with boosting='dart'. Use gbdt or rf.")
 
