@@ -69,9 +69,7 @@ class MultiGpuSession(TrainingSession):
 
     @override
     def add_validation(self, dataset: Dataset, name: str) -> None:
-        if not isinstance(dataset, Dataset):
-            raise InputError(f"A validation set must be a Dataset, not {type(dataset).__name__}.")
-        dataset._read_file(self._settings, like=self.datasets[0])
+        self._read_validation(dataset)
         division = self._divide(dataset, for_training=False)
 
         def add(fit: TrainingSession, comm: ThreadComm) -> None:

@@ -136,11 +136,7 @@ class TrainingSession:
         return [dataset._loaded().fields.version for dataset in self.datasets] != self._versions
 
     def add_validation(self, dataset: Dataset, name: str) -> None:
-        if not isinstance(dataset, Dataset):
-            raise InputTypeError(
-                f"A validation set must be a Dataset, not {type(dataset).__name__}."
-            )
-        dataset._read_file(self._settings, like=self.datasets[0])
+        self._read_validation(dataset)
         check_targets(dataset, self.params.num_target, self._target_names)
         backend = self.choice.backend
         with self._active():
@@ -237,6 +233,13 @@ class TrainingSession:
             state=state,
             target_names=self._target_names,
         )
+
+    def _read_validation(self, dataset: Dataset) -> None:
+        if not isinstance(dataset, Dataset):
+            raise InputTypeError(
+                f"A validation set must be a Dataset, not {type(dataset).__name__}."
+            )
+        dataset._read_file(self._settings, like=self.datasets[0])
 
     def _derivatives_by(self, objective: Function | None) -> CustomObjective | None:
         return partial(self._custom[0].derivatives, objective) if objective else None

@@ -39,6 +39,10 @@ class Model:
     target_names: tuple[str, ...] = ()  # of several targets, if they have any
     calibration: Calibration | None = None  # whatever changes its trees must drop it
 
+    @property
+    def objective_name(self) -> str:
+        return (self.objective or "custom").partition(" ")[0]
+
     @cached_property
     def quantiles(self) -> tuple[float, ...]:
         """The values of alpha, if it has several."""
@@ -57,8 +61,8 @@ class Model:
     @property
     def beyond_lightgbm(self) -> str:
         """What it has that LightGBM cannot represent, if anything."""
-        if (name := (self.objective or "").partition(" ")[0]) in SURVIVAL_OBJECTIVES:
-            return f"the objective {name}"
+        if self.objective_name in SURVIVAL_OBJECTIVES:
+            return f"the objective {self.objective_name}"
         return "several quantiles" if self.quantiles else "several targets" * (self.targets > 1)
 
     def _objective_setting(self, name: str) -> str:

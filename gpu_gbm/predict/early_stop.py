@@ -17,8 +17,7 @@ _MAY_STOP = {"binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg
 def early_stop(model: Model, overrides: Mapping[str, Any]) -> EarlyStop | None:
     """What one call to predict asks for. As in LightGBM, training's parameters do not count."""
     given = Params(**canonical(overrides)) if overrides else None
-    objective = (model.objective or "").partition(" ")[0]
-    if not (given and given.pred_early_stop and objective in _MAY_STOP):
+    if not (given and given.pred_early_stop and model.objective_name in _MAY_STOP):
         return None
     if model.targets > 1:
         raise InputError("pred_early_stop compares classes, and so cannot serve several targets.")

@@ -103,10 +103,10 @@ class LGBMModel(own.LGBMModel):
             del fitted["classes_"], fitted["n_classes_"]
         if booster := fitted["_booster"]:
             fitted["_named"] = booster._model.schema.named
-            state = {"_fitted_placement": None} | state | fitted
+            state |= fitted
         state["_keywords"] = {name: value for name, value in keywords if name not in named}
         super().__setstate__({"validation_fraction": None} | state | {"_format": PICKLE_FORMAT})
-        if booster and self._fitted_placement is None:
+        if booster and "_fitted_placement" not in state:  # LightGBM wrote it
             self._fitted_placement = self._placement()
 
 
